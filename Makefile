@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+# Google's clients would otherwise look for a metadata server.
+export NO_GCE_CHECK := true
+
+.PHONY: demo demo-cloud test test-cloud test-terraform test-browser test-packaging lint simulate bench
+
+demo: $(READY)
+	$(BIN)/python examples/demo.py
+
+demo-cloud: $(READY)
+	tests/cloud/setup.sh
+	$(BIN)/python -m tests.cloud.demo
+
+test: $(READY)
+	$(BIN)/pytest -q
+
+test-cloud: $(READY)
+	tests/cloud/setup.sh
+	tests/bigquery/setup.sh
+	$(BIN)/pytest -q -m 'cloud or bigquery'
+
+test-terraform: $(READY)
+	tests/terraform/setup.sh
+	$(BIN)/pytest -q -m terraform
+
+test-browser: $(READY)
+	$(BIN)/pytest -q -m browser
+
+test-packaging: $(READY)
+	$(BIN)/pytest -q -m packaging
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+simulate: $(READY)
+	$(BIN)/python -m tests.simulation --schedules 10000
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks
+
+$(READY): pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -r requirements-dev.txt
+	$(BIN)/pip install -q --no-deps -e .
+	touch $@

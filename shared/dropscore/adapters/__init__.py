@@ -1,0 +1,1 @@
+"""What stands behind the ports: a laptop, or Google Cloud."""

@@ -1,0 +1,1 @@
+"""Telling the ops team what happened."""

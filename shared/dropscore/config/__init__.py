@@ -1,0 +1,1 @@
+"""The settings in dropscore.yaml, parsed once."""

@@ -1,0 +1,89 @@
+"""The whole of dropscore.yaml: one deployment and its pipelines."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from dropscore.config.alerts import Channel
+from dropscore.config.base import BucketFolder, SettingError, Settings, matching
+from dropscore.config.pipeline import Pipeline
+from dropscore.errors import UsageError
+
+PipelineName = Annotated[
+    str,
+    matching(r"[a-z][a-z0-9_-]{0,39}", "name a pipeline with up to 40 lower-case letters, digits, - or _"),
+]
+# Short enough that "<deployment>-<function>" is a valid service account id.
+DeploymentName = Annotated[
+    str, matching(r"[a-z][a-z0-9-]{1,12}[a-z0-9]", "use 3 to 14 lower-case letters, digits or -")
+]
+MODEL_NAME = re.compile(r"projects/(?P<project>[^/]+)/locations/(?P<region>[^/]+)/models/[\w-]+(@[\w-]+)?")
+
+
+class Limits(Settings):
+    max_jobs: PositiveInt = 10
+    max_replicas: PositiveInt = 200
+    daily_usd: PositiveFloat = 200
+    # Bounds the machine types that have no price.
+    daily_node_hours: PositiveFloat = 1000
+    function_bytes: PositiveInt = 4 * 2**30
+
+
+class Config(Settings):
+    project: str | None = None
+    region: str | None = None
+    deployment: DeploymentName = "dropscore"
+    state: BucketFolder | None = None
+    limits: Limits = Field(default_factory=Limits)
+    prices: dict[str, PositiveFloat] = Field(default_factory=dict)
+    pipelines: dict[PipelineName, Pipeline] = Field(min_length=1)
+    alerts: tuple[Channel, ...] = ()
+
+    @property
+    def state_uri(self) -> str:
+        """The folder that holds a deployment's records and staging data."""
+        return self.state or f"gs://{self.project}-{self.deployment}-state/"
+
+    def choose_pipeline(self, name: str | None) -> str:
+        names = ", ".join(self.pipelines)
+        if name is None and len(self.pipelines) > 1:
+            raise UsageError(f"The configuration has several pipelines; choose with --pipeline ({names}).")
+        if name is not None and name not in self.pipelines:
+            raise UsageError(f"There is no pipeline named {name!r}; the configuration has {names}.")
+        return name or next(iter(self.pipelines))
+
+    @model_validator(mode="after")
+    def _nothing_feeds_itself(self) -> Self:
+        for name, pipeline in self.pipelines.items():
+            watched = pipeline.source.uri
+            if watched and (self.state_uri.startswith(watched) or watched.startswith(self.state_uri)):
+                raise SettingError(
+                    ("pipelines", name, "source", "uri"),
+                    f"it overlaps the state folder {self.state_uri}, so staging files would be scored; "
+                    "move one of them",
+                )
+            for writer, other in self.pipelines.items():
+                if watched and other.output.uri and other.output.uri.startswith(watched):
+                    raise SettingError(
+                        ("pipelines", writer, "output", "uri"),
+                        f"it lies inside {watched}, which pipeline {name} watches, so scores would be "
+                        "scored again; choose another folder",
+                    )
+        return self
+
+    def require_cloud(self) -> None:
+        """Check the keys that only a deployment needs."""
+        for key in ("project", "region"):
+            if getattr(self, key) is None:
+                raise SettingError(key, "a deployment needs it; add it")
+        for name, pipeline in self.pipelines.items():
+            if not (pipeline.source.uri or pipeline.source.table):
+                raise SettingError(("pipelines", name, "source"), "a deployment needs a uri or a table")
+            if not (pipeline.output.uri or pipeline.output.table):
+                raise SettingError(("pipelines", name, "output"), "a deployment needs a uri or a table")
+            if not MODEL_NAME.fullmatch(pipeline.model.name or ""):
+                raise SettingError(
+                    ("pipelines", name, "model", "name"),
+                    "write it as projects/PROJECT/locations/REGION/models/ID, with an optional @alias",
+                )

@@ -1,0 +1,86 @@
+"""One pipeline: its source, features, model, jobs and output."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from dropscore.config.alerts import Expectation
+from dropscore.config.base import BucketFolder, SettingError, Settings, TableName
+from dropscore.config.features import Feature
+from dropscore.config.job import JobSettings
+from dropscore.config.prediction import PredictionRule
+from dropscore.config.source import Source
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+SCORE_COLUMNS = (
+    "prediction",
+    "explanation",
+    "_row",
+    "_source",
+    "_source_time",
+    "_scored_at",
+    "_run_id",
+    "_model_version",
+)
+_BAD_ROWS_ALWAYS_LET_PASS = 10
+
+
+class Model(Settings):
+    name: str | None = None
+    instance: Literal["array", "object", "value"] = "array"
+    method: Literal["predict", "predict_proba", "predict_log_proba", "decision_function", "transform",
+                    "score_samples"] | None = None  # fmt: skip
+    container: Literal["pytorch"] | None = None
+
+
+class Output(Settings):
+    uri: BucketFolder | None = None
+    table: TableName | None = None
+    format: Literal["parquet", "jsonl", "csv"] = "parquet"
+
+
+class Pipeline(Settings):
+    source: Source = Field(default_factory=Source)
+    id: str | None = None
+    features: dict[str, Feature] = Field(default_factory=dict)
+    keep: tuple[str, ...] = ()
+    max_rejected: Share | None = None
+    max_failed: Share | None = None
+    model: Model = Field(default_factory=Model)
+    prediction: PredictionRule = Field(default_factory=PredictionRule)
+    job: JobSettings = Field(default_factory=JobSettings)
+    output: Output = Field(default_factory=Output)
+    expect: Expectation | None = None
+
+    @model_validator(mode="after")
+    def _columns_agree(self) -> Self:
+        if self.model.instance == "value" and len(self.features) > 1:
+            raise SettingError(("model", "instance"), "value takes exactly one feature; use array or object")
+        if self.id and self.id in (feature.column or name for name, feature in self.features.items()):
+            raise SettingError("id", "the id is never sent to the model; take it out of features")
+        # BigQuery's column names ignore case.
+        taken = {*SCORE_COLUMNS, "_instance"}
+        for key, name in [("id", self.id), *(("keep", name) for name in self.keep)]:
+            if name is not None and name.lower() in taken:
+                raise SettingError(key, f"the scores already have a column named {name!r}; leave it out")
+            taken.add((name or "").lower())
+        if self.source.table and self.source.table == self.output.table:
+            raise SettingError(("output", "table"), "it is the source table; choose another")
+        if self.source.table and not self.features:
+            raise SettingError("source", "a table needs features; list the columns that the model takes")
+        return self
+
+    def too_many_rejected(self, rejected: int, received: int) -> bool:
+        return _over_limit(rejected, received, self.max_rejected, default=0.05)
+
+    def too_many_failed(self, failed: int, sent: int) -> bool:
+        return _over_limit(failed, sent, self.max_failed, default=0.01)
+
+
+def _over_limit(bad: int, total: int, limit: float | None, default: float) -> bool:
+    if bad == 0:
+        return False
+    if limit is not None:
+        return bad / total > limit
+    return bad == total or (bad > _BAD_ROWS_ALWAYS_LET_PASS and bad / total > default)

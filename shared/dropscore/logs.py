@@ -1,0 +1,41 @@
+"""Structured logs: one JSON object a line, in the form Cloud Logging reads."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_logger = logging.getLogger("dropscore")
+_logger.addHandler(logging.NullHandler())
+_context: ContextVar[dict[str, object]] = ContextVar("log_context")
+
+
+def log(action: str, *, level: int = logging.INFO, **fields: object) -> None:
+    """Log a stable action name. Fields name columns and counts, never cell values or secrets."""
+    if _logger.isEnabledFor(level):
+        _logger.log(level, action, extra={"fields": _context.get({}) | fields})
+
+
+@contextmanager
+def log_context(**fields: object) -> Iterator[None]:
+    token = _context.set(_context.get({}) | fields)
+    try:
+        yield
+    finally:
+        _context.reset(token)
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {"severity": record.levelname, "message": record.getMessage()}
+        return json.dumps(entry | getattr(record, "fields", {}), default=str)
+
+
+def log_to_stdout() -> None:
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(_JsonFormatter())
+    _logger.handlers = [handler]
+    _logger.setLevel(logging.INFO)
+    _logger.propagate = False

@@ -1,0 +1,1 @@
+"""Sizing, prices and retry policy: rules with no I/O."""

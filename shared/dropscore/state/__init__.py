@@ -1,0 +1,1 @@
+"""Stored records, where they lie, and how they change safely."""

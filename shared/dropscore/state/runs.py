@@ -1,0 +1,209 @@
+"""A run scores one version of one source."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import AwareDatetime, Field
+
+from dropscore.alerting.alert import Alert
+from dropscore.config.pipeline import Pipeline
+from dropscore.errors import Fault
+from dropscore.state.jobs import Anomaly, JobState, ModelVersion, Sizing, Stop
+from dropscore.state.parts import Part
+from dropscore.state.records import Data, Leasable
+
+
+class Status(StrEnum):
+    PREPARING = "preparing"
+    QUEUED = "queued"
+    SCORING = "scoring"
+    PUBLISHING = "publishing"
+    PUBLISHED = "published"  # Scores and receipt are in place.
+    REFUSED = "refused"  # The input is unusable. Nothing was spent.
+    HELD = "held"  # Waits for a person. Consumers see nothing yet.
+    FAILED = "failed"  # The job could not be run, or the source vanished.
+    SUPERSEDED = "superseded"  # Another run stands in its place.
+    CANCELLED = "cancelled"  # By a person.
+
+    @property
+    def working(self) -> bool:
+        return self in ("preparing", "queued", "scoring", "publishing")
+
+
+class SourceFile(Data):
+    uri: str
+    generation: int
+    size: int
+
+
+class Window(Data):
+    """The rows of a table from `start` up to but not including `end`."""
+
+    start: AwareDatetime | None
+    end: AwareDatetime
+
+
+class SourceVersion(Data):
+    # A file, the folder of a multi-file drop, or `bq://project.dataset.table`.
+    uri: str
+    # The generation of the file or its marker, or a table's window.
+    version: str
+    time: AwareDatetime
+    files: list[SourceFile] = Field(default_factory=list)
+    window: Window | None = None
+
+
+class RejectCount(Data):
+    """`reason` is the wording of a rule, with no cell value in it."""
+
+    stage: Literal["input", "model"]
+    column: str | None
+    reason: str
+    rows: int
+
+
+class Prepared(Data):
+    """A source, checked and cut up."""
+
+    received: int
+    rejected: int
+    parts: list[Part]
+    # The rejected rows, in order.
+    rejects: list[str] = Field(default_factory=list)
+    reasons: list[RejectCount] = Field(default_factory=list)
+    # False where equal bytes may stand for other data, as in a file list.
+    repeatable: bool = True
+
+
+class Assembled(Data):
+    """A run's scores and rejects, complete but still in staging."""
+
+    scored: int
+    failed: int
+    # Files in the output format, in source order.
+    scores: list[str] = Field(default_factory=list)
+    # For `output.table`: the same rows as Parquet files, or as one `bq://` table.
+    table_rows: list[str] = Field(default_factory=list)
+    # One CSV, if any row has no score.
+    rejects: str | None = None
+    reasons: list[RejectCount] = Field(default_factory=list)
+    # Why the predictions as a whole look wrong.
+    suspect: str | None = None
+    # Numeric scores at each twentieth from the least to the greatest, or the commonest labels with counts.
+    quantiles: list[float] = Field(default_factory=list)
+    labels: dict[str, int] = Field(default_factory=dict)
+
+
+class Verdict(Data):
+    """How a run ends. `reason` holds no cell value; `detail` may."""
+
+    status: Status
+    reason: str | None = None
+    fault: Fault | None = None
+    detail: str | None = None
+    hold: Literal["failed_rows", "suspect", "budget"] | None = None
+
+
+class JobUse(Data):
+    """A run's share of one job."""
+
+    job_id: str
+    round: int
+    instances: int
+    # Of the job's instances, and so of its cost.
+    share: float
+    sizing: Sizing
+    name: str | None = None
+    # The rest is known once the job has ended.
+    ended: bool = False
+    state: JobState | None = None
+    answered: int = 0
+    node_hours: float | None = None
+    error_code: int = 0
+    error_message: str = ""
+    error_file: str | None = None
+    statuses: dict[int, int] = Field(default_factory=dict)
+    cancelled_for: Literal["deadline", "dropped"] | None = None
+    stop: Stop | None = None
+    parsed: int = 0
+    anomalies: list[Anomaly] = Field(default_factory=list)
+
+
+class Round(Data):
+    """One sending of a run's unanswered instances."""
+
+    number: int = 0
+    batch_size: int | None = None
+    # A small sample, sent to learn whether the model answers anything at all.
+    probe: bool = False
+    not_before: AwareDatetime | None = None
+    # Rounds spent so far on missing rows, on failures of the platform, and on waiting for quota.
+    row_retries: int = 0
+    job_retries: int = 0
+    quota_retries: int = 0
+
+
+class Moment(Data):
+    at: AwareDatetime
+    status: Status
+
+
+class Run(Leasable):
+    id: str
+    pipeline: str
+    revision: int
+    source: SourceVersion
+    settings: Pipeline
+    # The folders that take its working files and its results. A retry shares the staging of the run before.
+    staging: str
+    output: str
+    backfill: bool = False
+    timeline: list[Moment]
+    model: ModelVersion | None = None
+    # Of the bytes, the settings and the model version.
+    fingerprint: str | None = None
+    prepared: Prepared | None = None
+    round: Round = Field(default_factory=Round)
+    jobs: list[JobUse] = Field(default_factory=list)
+    verdict: Verdict | None = None
+    assembled: Assembled | None = None
+    # A person has accepted its cost, or its results.
+    budget_waived: bool = False
+    results_accepted: bool = False
+    # The run that this one retries, and the one that stands in its place.
+    retries: str | None = None
+    successor: str | None = None
+    # Published runs whose missing rows this one adds.
+    supplements: list[str] = Field(default_factory=list)
+    # The outbox: stored with the change that caused them, and emptied once they are passed on.
+    alerts: list[Alert] = Field(default_factory=list)
+    stuck: bool = False
+    announced: bool = False
+    # Whether everything that follows from its last status has been done.
+    settled: bool = False
+
+    @property
+    def status(self) -> Status:
+        return self.timeline[-1].status
+
+    @property
+    def created_at(self) -> datetime:
+        return self.timeline[0].at
+
+    @property
+    def changed_at(self) -> datetime:
+        return self.timeline[-1].at
+
+    @property
+    def parts(self) -> list[Part]:
+        return self.prepared.parts if self.prepared else []
+
+    @property
+    def model_version(self) -> str | None:
+        return (self.model.version or self.model.name) if self.model else None
+
+    def enter(self, status: Status, now: datetime) -> None:
+        if status != self.status:
+            self.timeline.append(Moment(at=now, status=status))
+            self.settled = False
