@@ -1,17 +1,45 @@
-"""A feature's checks, defined once as data and compiled to Polars or to SQL."""
+"""A feature: its column, its type and the values it may take."""
 
-from typing import Any, Literal
+import json
+import math
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from dropscore.config.base import Settings
+from dropscore.checking.spellings import FALSE, TRUE, spell_timestamp
+from dropscore.config.base import SettingError
+from dropscore.config.file_reading import Notation
 
 FeatureType = Literal["int", "float", "bool", "string", "date", "timestamp", "json"]
 Scalar = bool | int | float | str
 
+TYPE_NAMES = {
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "string": "text",
+    "date": "a date",
+    "timestamp": "a timestamp",
+    "json": "valid JSON",
+}
+_EXAMPLES = {"date": "2024-12-31", "timestamp": "2024-12-31 23:59:59", "json": "'[1, 2]', in quotes"}
+_ORDERED = ("int", "float", "date", "timestamp")
+_TYPES_THAT_TAKE = {
+    "min": _ORDERED,
+    "max": _ORDERED,
+    "values": (*_ORDERED, "bool", "string"),
+    "decimal": ("int", "float"),
+    "date_format": ("date", "timestamp"),
+}
 
-class Feature(Settings):
-    """`default`, `min`, `max` and `values` hold values of the feature's own type, as the model gets them."""
+
+class Feature(Notation):
+    """`default`, `min`, `max` and `values` hold values of the feature's own type, as the model gets them.
+
+    So a date or a timestamp is text, which sorts in time order. The default of a `json` feature is JSON text.
+    """
 
     type: FeatureType
     column: str | None = Field(None, alias="from")
@@ -19,11 +47,69 @@ class Feature(Settings):
     default: Scalar | None = None
     min: Scalar | None = None
     max: Scalar | None = None
-    values: tuple[Scalar, ...] | None = None
+    values: tuple[Scalar, ...] | None = Field(None, min_length=1)
+
+    @property
+    def required(self) -> bool:
+        return not self.nullable and self.default is None
 
     @model_validator(mode="before")
     @classmethod
     def _read_literals(cls, raw: Any) -> Any:
         if isinstance(raw, str):
             return {"type": raw}
-        return raw
+        if not isinstance(raw, dict) or raw.get("type") not in get_args(FeatureType):
+            return raw
+        kind, read = raw["type"], dict(raw)
+        for key, kinds in _TYPES_THAT_TAKE.items():
+            if raw.get(key) is not None and kind not in kinds:
+                raise SettingError(key, f"it does not apply to type {kind}; remove it or change the type")
+        for key in ("default", "min", "max"):
+            if raw.get(key) is not None:
+                read[key] = _literal(kind, raw[key], (key,))
+        if isinstance(raw.get("values"), list | tuple):
+            read["values"] = [_literal(kind, value, ("values", n)) for n, value in enumerate(raw["values"])]
+        return read
+
+    @model_validator(mode="after")
+    def _some_value_can_pass(self) -> Self:
+        if _ascending(self.max, self.min):
+            raise SettingError("max", "it is below min, so no value could pass; swap them")
+        if _ascending(self.default, self.min) or _ascending(self.max, self.default):
+            raise SettingError("default", "it lies outside min and max; change one of them")
+        if self.default is not None and self.values and self.default not in self.values:
+            raise SettingError("default", "it is not among the values; add it to them")
+        return self
+
+
+def _ascending(first: Any, second: Any) -> bool:
+    return first is not None and second is not None and bool(first < second)
+
+
+def _literal(kind: str, raw: object, path: tuple[str | int, ...]) -> Scalar:
+    try:
+        if isinstance(raw, Scalar):
+            return _parse(kind, str(raw))
+    except (ValueError, ArithmeticError, RecursionError):
+        pass
+    advice = f"write it like {_EXAMPLES[kind]}" if kind in _EXAMPLES else "change it or the type"
+    raise SettingError(path, f"it is not {TYPE_NAMES[kind]}; {advice}")
+
+
+def _parse(kind: str, text: str) -> Scalar:
+    match kind:
+        case "int" if -(2**63) <= (number := Decimal(text)) < 2**63 and number == int(number):
+            return int(number)
+        case "float" if math.isfinite(float(text)):
+            return float(text)
+        case "bool" if text.lower() in TRUE + FALSE:
+            return text.lower() in TRUE
+        case "date":
+            return date.fromisoformat(text).isoformat()
+        case "timestamp":
+            return spell_timestamp(datetime.fromisoformat(text))
+        case "json":
+            return json.dumps(json.loads(text), allow_nan=False)
+        case "string":
+            return text
+    raise ValueError(text)

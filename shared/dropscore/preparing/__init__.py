@@ -1,0 +1,1 @@
+"""From a source to its parts: shards of instances, sidecars and rejects."""
