@@ -1,0 +1,62 @@
+"""Turns instances into typed columns. A column's type never depends on the other rows in the batch."""
+
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dropscore.serving.parameters import Column
+
+
+def typed_table(instances: Sequence[Any], columns: Sequence[Column], layout: str) -> pd.DataFrame:
+    names = [column.name for column in columns]
+    cells = [instances] if layout == "value" else _by_column(instances, names, layout)
+    return pd.DataFrame(
+        {column.name: _typed(values, column) for column, values in zip(columns, cells, strict=True)},
+        copy=False,
+    )
+
+
+def inferred_table(instances: Sequence[Any], names: Sequence[str]) -> pd.DataFrame:
+    """For lines that declare no types: each column has the type of its JSON values."""
+    layout = "object" if isinstance(instances[0], dict) else "array"
+    if not isinstance(instances[0], dict | list):
+        instances = [[instance] for instance in instances]
+    cells = _by_column(instances, names, layout)
+    return pd.DataFrame(
+        {name: _objects(values).infer_objects() for name, values in zip(names, cells, strict=True)},
+        copy=False,
+    )
+
+
+def _by_column(instances: Sequence[Any], names: Sequence[str], layout: str) -> Sequence[Sequence[Any]]:
+    if layout == "object":
+        try:
+            return [list(map(itemgetter(name), instances)) for name in names]
+        except KeyError as error:
+            raise ValueError(f"the instance has no {error}") from error
+    if set(map(type, instances)) != {list} or set(map(len, instances)) != {len(names)}:
+        raise ValueError(f"the instance is not an array of {len(names)} values")
+    return list(zip(*instances, strict=True))
+
+
+def _typed(values: Sequence[Any], column: Column) -> Any:
+    """The types that pandas gives a CSV file, which is what most models were trained on."""
+    if column.type in ("int", "bool") and not column.nullable and None not in values:
+        return np.array(values, dtype=np.int64 if column.type == "int" else np.bool_)
+    if column.type in ("int", "float"):
+        return np.array(values, dtype=np.float64)
+    if column.type == "date":
+        return np.array(values, dtype="datetime64[us]")
+    if column.type == "timestamp":
+        return pd.to_datetime(list(values), utc=True, format="ISO8601").as_unit("us")
+    return _objects(values)
+
+
+def _objects(values: Sequence[Any]) -> pd.Series:
+    # scikit-learn takes NaN as missing, and None as one more category.
+    if None in values:
+        values = [np.nan if value is None else value for value in values]
+    return pd.Series(np.fromiter(values, dtype=object, count=len(values)), dtype=object, copy=False)
