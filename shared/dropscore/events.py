@@ -22,6 +22,8 @@ class FileUploaded(_Event):
 class TableChanged(_Event):
     kind: Literal["table_changed"] = "table_changed"
     table: str
+    # The audit entry shows rows that were changed in place.
+    updated: bool = False
 
 
 class Ticked(_Event):
@@ -34,6 +36,8 @@ class Ticked(_Event):
 class RunChanged(_Event):
     kind: Literal["run_changed"] = "run_changed"
     run_id: RecordId
+    # Each function has its own permissions, so a hint that comes late is passed on to the right one.
+    topic: Topic = "job-states"
 
 
 class JobChanged(_Event):

@@ -49,7 +49,7 @@ class Services:
     # Takes steps that are too large for this process. None where there is no time limit.
     heavy_worker: HeavyWorker | None = None
     timing: Timing = field(default_factory=Timing)
-    # Whether jobs cost money, and so have prices and budgets.
+    # Whether jobs cost money, and so have prices, budgets, deadlines and quotas.
     billed: bool = True
     # True when no other process can be at work, so that any lease found is a dead worker's.
     sole_worker: bool = False

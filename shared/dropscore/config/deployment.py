@@ -77,6 +77,12 @@ class Config(Settings):
         for key in ("project", "region"):
             if getattr(self, key) is None:
                 raise SettingError(key, "a deployment needs it; add it")
+        for number, channel in enumerate(self.alerts):
+            if not channel.secret_names:
+                raise SettingError(
+                    ("alerts", number, "url"),
+                    "every function gets a copy of this file; write ${NAME} and keep the URL in a secret",
+                )
         for name, pipeline in self.pipelines.items():
             if not (pipeline.source.uri or pipeline.source.table):
                 raise SettingError(("pipelines", name, "source"), "a deployment needs a uri or a table")

@@ -69,6 +69,11 @@ class Pipeline(Settings):
             raise SettingError(("output", "table"), "it is the source table; choose another")
         if self.source.table and not self.features:
             raise SettingError("source", "a table needs features; list the columns that the model takes")
+        if self.source.table and self.model.instance == "value":
+            raise SettingError(
+                ("model", "instance"), "Vertex AI sends a table's row as an array or an object"
+            )
+        self.job.require_fit(table=bool(self.source.table), features=self.features)
         return self
 
     def too_many_rejected(self, rejected: int, received: int) -> bool:

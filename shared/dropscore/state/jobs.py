@@ -54,6 +54,7 @@ class JobSpec(Data):
     settings: JobSettings
     # Each feature's type, in the order the model takes them. Empty when lines pass through as they are.
     features: dict[str, str]
+    nullable: list[str] = Field(default_factory=list)
     format: InstanceFormat
     inputs: list[str]
     instances: int
@@ -82,6 +83,8 @@ class JobReport(Data):
     # A google.rpc code. The message may quote a cell, so it stays out of alerts and logs.
     error_code: int = 0
     error_message: str = ""
+    # The cause and the fix in words that are safe to show anywhere, when the service can give them.
+    cause: str | None = None
     # From `outputInfo`: a folder ending in a slash, or `bq://project.dataset.table`.
     output: str | None = None
     completed: int = 0
@@ -149,11 +152,15 @@ class Job(Leasable):
     sizing: Sizing
     inputs: list[JobInput]
     planned_at: AwareDatetime
+    retry: bool = False
+    deadline_minutes: float = 180
+    running_at: AwareDatetime | None = None
     # True once every run in `inputs` has agreed to it.
     sealed: bool = False
     # Set before each create call and cleared by a clear answer; while set, the job may exist.
     asked_at: AwareDatetime | None = None
     creates: int = 0
+    throttles: int = 0
     create_after: AwareDatetime | None = None
     report: JobReport | None = None
     # Runs that were cancelled while it carried them.
@@ -161,6 +168,8 @@ class Job(Leasable):
     cancelled_for: Literal["deadline", "dropped"] | None = None
     stop: Stop | None = None
     collected: Collected | None = None
+    # Its output could not be read, and a person has asked for one more try.
+    reread: bool = False
 
     @property
     def id(self) -> str:
@@ -169,6 +178,23 @@ class Job(Leasable):
     @property
     def run_ids(self) -> list[str]:
         return list(dict.fromkeys(item.run_id for item in self.inputs))
+
+    @property
+    def abandoned(self) -> bool:
+        return set(self.run_ids) <= set(self.dropped)
+
+    @property
+    def node_hours(self) -> float:
+        """Of an ended job: what the service reports, or else its replicas for as long as it ran."""
+        report = self.report
+        if report is None or report.node_hours is not None:
+            return (report and report.node_hours) or 0
+        start = self.running_at or (report.created if report.completed else None)
+        return (
+            self.spec.replicas * (report.ended - start).total_seconds() / 3600
+            if start and report.ended
+            else 0
+        )
 
     @property
     def ended(self) -> bool:

@@ -79,7 +79,7 @@ def receipt_of(run: Run) -> Receipt:
         received=received,
         scored=scored,
         rejected=rejected,
-        failed=assembled.failed if assembled else 0 if waiting else received - rejected,
+        failed=0 if waiting else received - rejected - scored,
         reject_reasons=(prepared.reasons if prepared else []) + (assembled.reasons if assembled else []),
         model_version=run.model_version,
         scores=list(published_scores(run).values()) if published else [],

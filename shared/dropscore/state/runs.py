@@ -102,7 +102,7 @@ class Verdict(Data):
     reason: str | None = None
     fault: Fault | None = None
     detail: str | None = None
-    hold: Literal["failed_rows", "suspect", "budget"] | None = None
+    hold: Literal["failed_rows", "suspect", "budget", "output"] | None = None
 
 
 class JobUse(Data):
@@ -122,6 +122,7 @@ class JobUse(Data):
     node_hours: float | None = None
     error_code: int = 0
     error_message: str = ""
+    cause: str | None = None
     error_file: str | None = None
     statuses: dict[int, int] = Field(default_factory=dict)
     cancelled_for: Literal["deadline", "dropped"] | None = None
@@ -159,6 +160,8 @@ class Run(Leasable):
     staging: str
     output: str
     backfill: bool = False
+    # A trial by `doctor`, of which neither consumers nor the ops team hear.
+    smoke: bool = False
     timeline: list[Moment]
     model: ModelVersion | None = None
     # Of the bytes, the settings and the model version.
@@ -166,22 +169,34 @@ class Run(Leasable):
     prepared: Prepared | None = None
     round: Round = Field(default_factory=Round)
     jobs: list[JobUse] = Field(default_factory=list)
+    # Why rows are unanswered, and how the run ends if there are too many.
+    shortfall: Verdict | None = None
     verdict: Verdict | None = None
     assembled: Assembled | None = None
-    # A person has accepted its cost, or its results.
+    # Set before the first score leaves staging.
+    exposed: bool = False
+    # A person has accepted its cost.
     budget_waived: bool = False
-    results_accepted: bool = False
+    # A person asked for it, so it is scored even if it repeats the version before.
+    requested: bool = False
     # The run that this one retries, and the one that stands in its place.
     retries: str | None = None
     successor: str | None = None
-    # Published runs whose missing rows this one adds.
-    supplements: list[str] = Field(default_factory=list)
+    # It retries a published run, and so holds only the rows that one had no answer for.
+    adds_missing_rows: bool = False
+    # False once a retry has taken over its staging.
+    owns_staging: bool = True
+    # The first of the runs that between them score the source once: a retry adds the missing rows, and a
+    # marker drop the files that were added to its folder.
+    continues: str | None = None
     # The outbox: stored with the change that caused them, and emptied once they are passed on.
     alerts: list[Alert] = Field(default_factory=list)
     stuck: bool = False
     announced: bool = False
     # Whether everything that follows from its last status has been done.
     settled: bool = False
+    # Names its entry among the active runs. Reopening makes a new one, which no late worker can remove.
+    marker: str = "0"
 
     @property
     def status(self) -> Status:
@@ -202,6 +217,25 @@ class Run(Leasable):
     @property
     def model_version(self) -> str | None:
         return (self.model.version or self.model.name) if self.model else None
+
+    @property
+    def lineage(self) -> str:
+        return self.continues or self.id
+
+    @property
+    def versioned(self) -> bool:
+        """Whether it is one version of a whole source, unlike a window on a growing table."""
+        return not self.smoke and (self.source.window is None or self.settings.source.mode == "whole")
+
+    @property
+    def unanswered(self) -> int:
+        return sum(part.unanswered for part in self.parts)
+
+    @property
+    def unsent(self) -> list[Part]:
+        """The parts that wait for a job."""
+        waiting = self.status in (Status.QUEUED, Status.SCORING)
+        return [part for part in self.parts if waiting and part.sending and not part.job_id]
 
     def enter(self, status: Status, now: datetime) -> None:
         if status != self.status:

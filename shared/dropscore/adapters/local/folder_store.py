@@ -31,7 +31,7 @@ class FolderStore:
         with _explained(uri), suppress(FileNotFoundError, NotADirectoryError):
             found = Path(uri).stat()
             if stat.S_ISREG(found.st_mode) and generation in (None, _generation(found)):
-                created = datetime.fromtimestamp(found.st_mtime, UTC)
+                created = datetime.fromtimestamp(found.st_ctime, UTC)
                 return ObjectInfo(uri, _generation(found), found.st_size, created)
         return None
 

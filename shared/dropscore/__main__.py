@@ -1,0 +1,3 @@
+from dropscore.cli.main import main
+
+main()

@@ -1,0 +1,61 @@
+"""The entry point: finds the command, and turns an expected failure into one line and an exit status."""
+
+import importlib
+import sys
+from typing import Annotated
+
+import typer
+
+from dropscore.errors import DropscoreError, Refusal, UsageError
+
+# Each command's module, in the order of the help.
+_COMMANDS = {
+    "init": "init",
+    "plan": "plan",
+    "score": "score",
+    "watch": "watch",
+    "runs": "runs",
+    "show": "runs",
+    "why": "why",
+    "report": "report",
+    "retry": "operate",
+    "release": "operate",
+    "cancel": "operate",
+    "pause": "operate",
+    "resume": "operate",
+    "backfill": "backfill",
+    "doctor": "doctor",
+}
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("dropscore"))
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Batch scoring: every row comes back once, with its own score or the reason it has none."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    # Only the command that was asked for is imported.
+    for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
+        app.command(name)(getattr(importlib.import_module(f"dropscore.cli.{_COMMANDS[name]}"), name))
+    try:
+        app(arguments, prog_name="dropscore")
+    except DropscoreError as error:
+        from dropscore.cli.display import say
+
+        detail = f" {error.detail}" if isinstance(error, Refusal) and error.detail else ""
+        say(f"dropscore: {error}{detail}", stderr=True)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,116 @@
+"""dropscore watch"""
+
+import fcntl
+import signal
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dropscore.cli import options
+from dropscore.cli.display import say
+from dropscore.cli.local_runs import open_laptop, resolve_model, work
+from dropscore.config.loader import load_config
+from dropscore.engine.intake import describe_upload
+from dropscore.engine.request import request_run
+from dropscore.engine.routing import route_to
+from dropscore.errors import NotFound, Refusal, UsageError
+from dropscore.ports import ObjectInfo
+from dropscore.services import Services
+from dropscore.state.jobs import ModelVersion
+from dropscore.state.runs import Run
+
+_POLL_SECONDS = 0.5
+_UNFINISHED_SUFFIXES = (".part", ".partial", ".filepart", ".tmp", ".crdownload", ".download", ".gstmp", "~")
+
+
+def watch(
+    folder: Annotated[Path, typer.Argument(help="The folder to watch, with those inside it.")],
+    model: options.ModelOption,
+    config: options.ConfigOption = options.DEFAULT_CONFIG,
+    pipeline: options.PipelineOption = None,
+    workdir: options.WorkdirOption = options.DEFAULT_WORKDIR,
+    settle: Annotated[float, typer.Option(min=0, help="Seconds a file must stay unchanged.")] = 2,
+    alerts: options.AlertsOption = False,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Score the files in a folder, and new ones as they finish arriving, until stopped."""
+    settings = load_config(config)
+    name = settings.choose_pipeline(pipeline)
+    if not folder.is_dir():
+        raise UsageError(f"There is no folder {folder}; create it first.")
+    if folder.resolve().is_relative_to(workdir.resolve()):
+        raise UsageError(f"{folder} lies in the work folder; choose another --workdir.")
+    flags = options.target_flags(config, workdir, cloud=False)
+    signal.signal(signal.SIGIO, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with open_laptop(settings, workdir, model, alerts) as laptop:
+        resolve_model(laptop, name)
+        watched = f"{folder.resolve()}/"
+        ours = (laptop.services.root, *(str(Path(path).resolve()) for path in (config, model)))
+        say(f"Watching {folder}. Press Ctrl-C to stop.", stderr=True)
+        try:
+            for arrived in _arrivals(laptop.services, watched, settle):
+                wanted = [
+                    info for info in arrived if not info.uri.startswith(ours[0]) and info.uri not in ours
+                ]
+                if wanted:
+                    start = partial(
+                        _start, laptop.services, name, watched, wanted, resolve_model(laptop, name)
+                    )
+                    work(laptop, start, flags, as_json)
+        except KeyboardInterrupt:
+            say("Stopped. The same command goes on from here.", stderr=True)
+
+
+def _start(
+    services: Services, pipeline: str, watched: str, files: list[ObjectInfo], model: ModelVersion
+) -> list[Run]:
+    runs = []
+    for info in files:
+        if route := route_to(services.config, pipeline, info.uri, watched):
+            try:
+                runs.append(
+                    request_run(
+                        services, pipeline, describe_upload(services, route, info), model, again=False
+                    )
+                )
+            except (NotFound, Refusal, UnicodeError) as error:
+                say(f"Passed over {info.uri}: {error}", stderr=True)
+    return runs
+
+
+def _arrivals(services: Services, watched: str, settle: float) -> Iterator[list[ObjectInfo]]:
+    """Each version of each file once, when it has stopped changing."""
+    first_seen: dict[tuple[str, int, int], float] = {}
+    taken: set[tuple[str, int, int]] = set()
+    while True:
+        now = time.monotonic()
+        present = {(info.uri, info.generation, info.size): info for info in services.store.list(watched)}
+        first_seen = {state: first_seen.get(state, now) for state in present}
+        taken &= present.keys()
+        ready = [
+            state
+            for state, since in first_seen.items()
+            if state not in taken and now - since >= settle and not _is_unfinished(Path(state[0]))
+        ]
+        taken.update(ready)
+        yield [present[state] for state in ready]
+        time.sleep(_POLL_SECONDS)
+
+
+def _is_unfinished(path: Path) -> bool:
+    if path.name.lower().endswith(_UNFINISHED_SUFFIXES) or path.name.startswith("~$"):
+        return True
+    # Linux refuses a read lease while any process has the file open for writing, however long it pauses.
+    try:
+        with path.open("rb") as stream:
+            fcntl.fcntl(stream, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except BlockingIOError:
+        return True
+    except (OSError, AttributeError):
+        pass
+    return False

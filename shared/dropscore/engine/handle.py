@@ -1,0 +1,68 @@
+"""The one way in for every event, on a laptop and in a function."""
+
+from dropscore.alerting import outbox
+from dropscore.engine.advance import advance
+from dropscore.engine.collect import collect_job
+from dropscore.engine.dispatch import dispatch
+from dropscore.engine.intake import admit, announce
+from dropscore.engine.routing import routes
+from dropscore.engine.sweep import sweep_runs, sweep_uploads
+from dropscore.events import AlertRaised, Event, FileUploaded, JobChanged, RunChanged, TableChanged, Ticked
+from dropscore.logs import log
+from dropscore.services import Services
+
+
+def handle(services: Services, event: Event) -> None:
+    """Raises only what a retry can cure; whatever else goes wrong is recorded with the run."""
+    match event:
+        case FileUploaded():
+            _on_upload(services, event)
+        case TableChanged():
+            from dropscore.tables.windows import on_table_changed
+
+            on_table_changed(services, event)
+        case RunChanged():
+            advance(services, event.run_id, event.topic)
+        case JobChanged():
+            collect_job(services, event.job_id)
+        case Ticked(nudge=True):
+            dispatch(services, poll=False)
+        case Ticked():
+            _on_tick(services)
+        case AlertRaised():
+            outbox.deliver(services)
+
+
+def _on_upload(services: Services, event: FileUploaded) -> None:
+    runs = [
+        admit(services, route, event.uri, event.generation) for route in routes(services.config, event.uri)
+    ]
+    # A file that feeds several pipelines gives each a function's time of its own.
+    for run in runs[1:]:
+        announce(services, run)
+    for run in runs[:1]:
+        advance(services, run.id, "uploads")
+
+
+def _on_tick(services: Services) -> None:
+    """One duty that fails does not keep the others from their turn."""
+    failures = []
+    for duty in (_dispatch_and_poll, sweep_runs, sweep_uploads, _poll_tables, outbox.tick):
+        try:
+            duty(services)
+        except Exception as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+    log("tick_done")
+
+
+def _dispatch_and_poll(services: Services) -> None:
+    dispatch(services, poll=True)
+
+
+def _poll_tables(services: Services) -> None:
+    if any(pipeline.source.table for pipeline in services.config.pipelines.values()):
+        from dropscore.tables.windows import poll
+
+        poll(services)

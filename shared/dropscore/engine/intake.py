@@ -1,0 +1,127 @@
+"""Turns an upload into stored runs."""
+
+import hashlib
+import itertools
+import json
+
+from dropscore.config.pipeline import Output
+from dropscore.engine.routing import Route, is_data
+from dropscore.events import RunChanged, Topic
+from dropscore.ports import ObjectInfo
+from dropscore.services import Services
+from dropscore.state.index import active_key, get_run, run_key
+from dropscore.state.runs import Moment, Run, SourceFile, SourceVersion, Status
+
+MAX_FILES_IN_DROP = 10_000
+
+
+def run_id(deployment: str, pipeline: str, source_uri: str, version: str, revision: int) -> str:
+    identity = json.dumps([deployment, pipeline, source_uri, version, revision])
+    return f"{pipeline}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+
+
+def draft_run(services: Services, pipeline: str, source: SourceVersion, revision: int = 0) -> Run:
+    """A run that is not stored yet, with today's settings."""
+    settings = services.config.pipelines[pipeline]
+    identifier = run_id(services.config.deployment, pipeline, source.uri, source.version, revision)
+    return Run(
+        id=identifier,
+        pipeline=pipeline,
+        revision=revision,
+        source=source,
+        settings=settings,
+        staging=f"{services.root}staging/{identifier}/",
+        output=settings.output.uri or f"{services.root}output/{pipeline}/",
+        timeline=[Moment(at=services.clock.now(), status=Status.PREPARING)],
+    )
+
+
+def store_run(services: Services, run: Run) -> Run:
+    """Returns the stored run with that id, which may be another worker's."""
+    # The marker comes first, so that the sweep knows of every run.
+    services.ledger.mark(active_key(run.id, run.marker))
+    return services.ledger.create(run_key(run.id), run)
+
+
+def start_run(
+    services: Services, pipeline: str, source: SourceVersion, *, revision: int = 0, backfill: bool = False
+) -> Run:
+    run = draft_run(services, pipeline, source, revision)
+    run.backfill = backfill
+    return get_run(services.ledger, run.id) or store_run(services, run)
+
+
+def next_revision(services: Services, pipeline: str, source: SourceVersion) -> int:
+    deployment = services.config.deployment
+    return next(
+        revision
+        for revision in itertools.count()
+        if not services.ledger.has(
+            run_key(run_id(deployment, pipeline, source.uri, source.version, revision))
+        )
+    )
+
+
+def uploaded_run_id(services: Services, route: Route, generation: int) -> str:
+    return run_id(services.config.deployment, route.pipeline, route.source_uri, str(generation), 0)
+
+
+def admit(services: Services, route: Route, uri: str, generation: int) -> Run:
+    """The run for one upload, however often it is announced."""
+    if known := get_run(services.ledger, uploaded_run_id(services, route, generation)):
+        return known
+    if info := services.store.stat(uri, generation):
+        source = describe_upload(services, route, info)
+    else:
+        # Preparing will find it gone, and say whether it was overwritten or deleted.
+        gone = SourceFile(uri=uri, generation=generation, size=0)
+        source = SourceVersion(
+            uri=route.source_uri, version=str(generation), time=services.clock.now(), files=[gone]
+        )
+    run = draft_run(services, route.pipeline, source)
+    if route.smoke:
+        run.smoke = True
+        run.settings = run.settings.model_copy(update={"output": Output()})
+        run.output = f"{services.root}output/smoke/"
+    return store_run(services, run)
+
+
+def describe_upload(services: Services, route: Route, upload: ObjectInfo) -> SourceVersion:
+    files = _marked_files(services, route, upload) if route.source_uri.endswith("/") else [upload]
+    return SourceVersion(
+        uri=route.source_uri,
+        version=str(upload.generation),
+        time=upload.created,
+        files=[SourceFile(uri=file.uri, generation=file.generation, size=file.size) for file in files],
+    )
+
+
+def _marked_files(services: Services, route: Route, marker: ObjectInfo) -> list[ObjectInfo]:
+    """The data below the marker's folder when it came, but for folders with a marker of their own."""
+    source = services.config.pipelines[route.pipeline].source
+    found = list(services.store.list(route.source_uri))
+    other_drops = tuple(
+        info.uri.rpartition("/")[0] + "/"
+        for info in found
+        if info.uri.endswith(f"/{source.marker}") and info.uri != marker.uri
+    )
+    return [
+        info
+        for info in found
+        if info.size
+        and info.created <= marker.created
+        and not info.uri.startswith(other_drops)
+        and is_data(source, info.uri.removeprefix(route.watched))
+    ][: MAX_FILES_IN_DROP + 1]
+
+
+def topic_of(run: Run) -> Topic:
+    """Where the function that takes the run's next step listens."""
+    if run.status != Status.PREPARING:
+        return "job-states"
+    return "tables" if run.source.window else "uploads"
+
+
+def announce(services: Services, run: Run) -> None:
+    topic = topic_of(run)
+    services.queue.publish(topic, RunChanged(run_id=run.id, topic=topic))

@@ -1,0 +1,65 @@
+"""A person asks for a source to be scored. An earlier run of the same bytes is finished or shown instead."""
+
+from collections.abc import Iterator
+
+from dropscore.engine import operate, versions
+from dropscore.engine.intake import announce, draft_run, next_revision, run_id, store_run
+from dropscore.services import Services
+from dropscore.state.index import get_run
+from dropscore.state.jobs import ModelVersion
+from dropscore.state.receipts import published_scores
+from dropscore.state.runs import Run, SourceVersion, Status
+
+
+def request_run(
+    services: Services, pipeline: str, source: SourceVersion, model: ModelVersion, *, again: bool = True
+) -> Run:
+    """Without `again`, a finished run of this very upload stands even if its model has no version."""
+    draft = draft_run(services, pipeline, source, next_revision(services, pipeline, source))
+    draft.model, draft.requested = model, True
+    draft.fingerprint = versions.fingerprint(services, draft)
+    earlier = next((run for run in _earlier_runs(services, draft) if _is_same_work(run, draft)), None)
+    if earlier is None:
+        run = store_run(services, draft)
+    elif earlier.status in (Status.FAILED, Status.CANCELLED):
+        run = operate.retry(services, earlier.id)
+    elif not earlier.settled or (not again and earlier.source.version == source.version):
+        run = earlier
+    elif _still_answers(services, earlier):
+        run = earlier
+        if run.status == Status.PUBLISHED and run.source.version != source.version:
+            versions.record_published(services, run, source)
+    else:
+        run = store_run(services, draft)
+    announce(services, run)
+    return run
+
+
+def _earlier_runs(services: Services, draft: Run) -> Iterator[Run]:
+    source, deployment = draft.source, services.config.deployment
+    history = versions.history_of(services, draft.pipeline, source.uri)
+    # A run that was killed at once is not in the history yet.
+    revisions = [
+        run_id(deployment, draft.pipeline, source.uri, source.version, n) for n in range(draft.revision)
+    ]
+    for identifier in reversed([version.run_id for version in history.versions] + revisions):
+        run = get_run(services.ledger, identifier)
+        while run and run.successor and (retry := get_run(services.ledger, run.successor)):
+            run = retry if retry.retries == run.id else None
+        if run:
+            yield run
+
+
+def _is_same_work(run: Run, draft: Run) -> bool:
+    unreadable = (
+        not run.prepared and run.status != Status.REFUSED and run.source.version != draft.source.version
+    )
+    return run.fingerprint == draft.fingerprint and run.status != Status.SUPERSEDED and not unreadable
+
+
+def _still_answers(services: Services, run: Run) -> bool:
+    if run.model is None or run.model.version is None or (run.prepared and not run.prepared.repeatable):
+        return False
+    if run.status == Status.REFUSED:
+        return run.verdict is not None and run.verdict.fault == "supplier"
+    return run.status == Status.HELD or all(map(services.store.stat, published_scores(run).values()))

@@ -1,0 +1,71 @@
+"""Learns a model's speed from finished jobs.
+
+Vertex reports no moment at which start-up ends and work begins, so a replica's time is fitted as
+start-up + seconds per instance x instances, over recent jobs.
+"""
+
+import math
+
+from pydantic import Field
+
+from dropscore.config.job import JobSettings
+from dropscore.state.jobs import ModelVersion, Sizing
+from dropscore.state.records import Data
+
+_MAX_STEP = 4
+_REMEMBERED_JOBS = 30
+# Start-ups of 4 to 16 minutes have been reported, around Google's figure of 5.
+_STARTUP_EXCESS_SECONDS = 240
+_LONGEST_EXCESS_SECONDS = 900
+# How far below its estimate the speed is set, in standard errors. Too few replicas is the cheap mistake,
+# and the longer job that follows measures the speed better.
+_CAUTION = 0.5
+_STARTUP_SPREAD_SECONDS = 210
+
+
+class Sample(Data):
+    """One replica's share of a job."""
+
+    instances: float
+    seconds: float
+
+
+class Throughput(Data):
+    # None until a job has been large enough to tell.
+    seconds_per_instance: float | None = None
+    large: list[Sample] = Field(default_factory=list)
+    small: list[Sample] = Field(default_factory=list)
+
+
+def throughput_key(model: ModelVersion, settings: JobSettings) -> str:
+    accelerator = settings.accelerator
+    return " ".join(
+        [model.name, settings.machine_type]
+        + ([f"{accelerator.count}x{accelerator.type}"] if accelerator else [])
+        + (["explained"] if settings.explanation else [])
+    )
+
+
+def learn(known: Throughput, sizing: Sizing, replica_seconds: float) -> Throughput:
+    startup, expected = sizing.startup_minutes * 60, sizing.work_minutes * 60
+    longest_startup = startup + _LONGEST_EXCESS_SECONDS
+    instances = sizing.instances / sizing.replicas
+    # A guess may be far too low, but ten rows that take an hour have met a slow start.
+    outweighs_startup = expected >= startup or longest_startup < replica_seconds < 30 * expected
+    if not outweighs_startup:
+        sample = Sample(instances=instances, seconds=min(replica_seconds, longest_startup))
+        return known.model_copy(update={"small": [*known.small, sample][-_REMEMBERED_JOBS:]})
+
+    large = [*known.large, Sample(instances=instances, seconds=replica_seconds)][-_REMEMBERED_JOBS:]
+    usual_startup = Sample(instances=0, seconds=startup + _STARTUP_EXCESS_SECONDS)
+    fitted = _slope([usual_startup, *known.small, *large])
+    before = known.seconds_per_instance or sizing.seconds_per_batch / sizing.batch_size
+    bounded = min(max(fitted, before / _MAX_STEP), before * _MAX_STEP)
+    return Throughput(seconds_per_instance=bounded, large=large, small=known.small)
+
+
+def _slope(samples: list[Sample]) -> float:
+    centre = sum(sample.instances for sample in samples) / len(samples)
+    spread = sum((sample.instances - centre) ** 2 for sample in samples)
+    slope = sum((sample.instances - centre) * sample.seconds for sample in samples) / spread
+    return slope - _CAUTION * _STARTUP_SPREAD_SECONDS / math.sqrt(spread)

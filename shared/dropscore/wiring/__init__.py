@@ -1,0 +1,1 @@
+"""Puts the adapters behind the ports: once for a laptop, once for Google Cloud."""
