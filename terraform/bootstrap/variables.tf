@@ -1,0 +1,28 @@
+variable "branch" {
+  description = "The branch that deploys, and that pull requests are checked against."
+  type        = string
+  default     = "main"
+}
+
+variable "config" {
+  description = "The path of dropscore.yaml."
+  type        = string
+  default     = "../../dropscore.yaml"
+}
+
+variable "repository" {
+  description = "The repository as connected to Cloud Build. Without one there are no triggers."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.repository == null || can(regex("^projects/[^/]+/locations/[^/]+/connections/[^/]+/repositories/[^/]+$", var.repository))
+    error_message = "Write it as projects/PROJECT/locations/REGION/connections/CONNECTION/repositories/NAME."
+  }
+}
+
+variable "smoke" {
+  description = "A small file in the repository to score after each deploy, its pipeline, and a saved model to compare with."
+  type        = object({ file = string, pipeline = optional(string, ""), model = optional(string, "") })
+  default     = { file = "" }
+}

@@ -1,0 +1,34 @@
+project: acme-ml
+region: us-central1
+deployment: risk-and-fraud
+state: gs://acme-shared/dropscore
+pipelines:
+  churn: &churn
+    source: {uri: gs://acme-drops/churn/}
+    features:
+      y: int
+      no: float
+      signup: {type: date, min: 2020-01-01}
+    model: {name: projects/acme-ml/locations/us-central1/models/123}
+    output: {uri: gs://acme-drops/scores/churn/, table: acme-ml.file_scores.churn}
+  churn-europe:
+    <<: *churn
+    source: {uri: gs://acme-drops/churn/europe/}
+    output: {uri: gs://acme-scores/europe/}
+  images:
+    source: {uri: gs://partner-images, format: file-list}
+    model: {name: projects/acme-models/locations/us-central1/models/9}
+    job: {service_account: scorer@acme-models.iam.gserviceaccount.com}
+    output: {uri: gs://acme-scores/images/}
+  leads: &leads
+    source: {table: acme-data.crm.leads}
+    features: {visits: int}
+    model: {name: projects/acme-ml/locations/us-central1/models/456}
+    output: {table: acme-data.crm.lead_scores}
+  orders:
+    <<: *leads
+    source: {table: acme-data.shop.orders}
+    output: {table: acme-ml.scores.orders}
+alerts:
+  - url: ${SLACK_URL}
+  - url: pagerduty://${PAGERDUTY_KEY}@${PAGERDUTY_API_KEY}

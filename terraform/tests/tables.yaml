@@ -1,0 +1,9 @@
+project: acme-ml
+region: us-central1
+state:
+pipelines:
+  leads:
+    source: {table: acme-ml.crm.leads}
+    features: {visits: int}
+    model: {name: projects/acme-ml/locations/us-central1/models/456}
+    output: {table: acme-ml.scores.leads}
