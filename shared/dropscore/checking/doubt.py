@@ -1,0 +1,26 @@
+"""What the readers of numbers and of dates share."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from dropscore.errors import Refusal
+
+
+class Undecided(Exception):
+    """A cell cannot be read until the whole of its column has shown which notation it uses."""
+
+
+def ambiguous(reason: str, value: str, beside: str | None = None) -> Refusal:
+    return Refusal(
+        reason, detail=f"It holds {value[:80]!r}" + (f" beside {beside[:80]!r}." if beside else ".")
+    )
+
+
+def convert_each(text: pl.Series, convert: Callable[[str], object], dtype: pl.DataType) -> pl.Series:
+    """Calls Python once for each distinct value."""
+    distinct = text.drop_nulls().unique()
+    if distinct.is_empty():
+        return pl.Series(text.name, dtype=dtype).clear(len(text))
+    converted = pl.Series([convert(value) for value in distinct.to_list()], dtype=dtype)
+    return text.replace_strict(distinct, converted, default=None, return_dtype=dtype)

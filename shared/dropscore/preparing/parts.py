@@ -1,0 +1,77 @@
+"""Gathers checked rows into parts of bounded size, with equal instances sent once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from dropscore.errors import Refusal
+from dropscore.preparing.rows import HASH
+from dropscore.reading.batch import INSTANCE, SIZE
+
+PART_BYTES = 64 * 2**20
+PART_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Cut:
+    """One part, still in memory."""
+
+    instances: pl.Series
+    # Of the shard's text, and of its largest instance as the model receives it.
+    bytes: int
+    widest: int
+    # `_row`, `_instance`, and the slots of the id and the kept columns.
+    sidecar: pl.DataFrame
+
+
+class PartCutter:
+    def __init__(self, share_equal: bool) -> None:
+        self._share_equal = share_equal
+        self._schema: pl.Schema | None = None
+        self._waiting: list[pl.DataFrame] = []
+        self._rows = self._bytes = 0
+
+    def add(self, rows: pl.DataFrame) -> Iterator[Cut]:
+        if rows.is_empty():
+            return
+        self._schema = self._schema or rows.schema
+        if rows.schema != self._schema:
+            raise Refusal(
+                "The files of this drop give the id or a kept column different types. Write them all alike."
+            )
+        # Kept columns take memory as instances do.
+        kept = int(rows.drop("_row", INSTANCE, SIZE, HASH).estimated_size()) // rows.height
+        sizes = (rows[INSTANCE].str.len_bytes().cast(pl.Int64) + 1).clip(lower_bound=kept)
+        while rows.height:
+            fitting = int((sizes.cum_sum() <= PART_BYTES - self._bytes).sum())
+            taken = max(min(fitting, PART_ROWS - self._rows), 0 if self._rows else 1)
+            self._waiting.append(rows.head(taken))
+            self._rows += taken
+            self._bytes += int(sizes.head(taken).sum())
+            rows, sizes = rows.slice(taken), sizes.slice(taken)
+            if rows.height:
+                yield from self.finish()
+
+    def finish(self) -> Iterator[Cut]:
+        if not self._rows:
+            return
+        rows = pl.concat(self._waiting)
+        self._waiting, self._rows, self._bytes = [], 0, 0
+        instances, numbers = rows[INSTANCE], pl.int_range(rows.height, dtype=pl.UInt32, eager=True)
+        if self._share_equal:
+            instances, numbers = _distinct(instances, numbers, rows[HASH])
+        sidecar = rows.drop(INSTANCE, SIZE, HASH).insert_column(1, numbers.alias("_instance"))
+        size = int(instances.str.len_bytes().sum()) + len(instances)
+        yield Cut(instances, size, rows[SIZE].max(), sidecar)  # type: ignore[arg-type]
+
+
+def _distinct(instances: pl.Series, numbers: pl.Series, hashes: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each instance once, and for each row the line of its own."""
+    # Different hashes prove different text; equal ones prove nothing, so then the text decides.
+    if hashes.n_unique() == len(hashes):
+        return instances, numbers
+    rows = pl.DataFrame({"text": instances, "row": numbers})
+    first = rows.select(pl.col("row").first().over("text")).to_series()
+    is_first = first == numbers
+    return instances.filter(is_first), (is_first.cum_sum() - 1).gather(first)

@@ -1,0 +1,83 @@
+"""Passes over a source's files, with the parsing spread over the cores and the order kept."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import TypeVar
+
+import polars as pl
+
+from dropscore.config.file_reading import FileFormat
+from dropscore.config.pipeline import Pipeline
+from dropscore.errors import Refusal
+from dropscore.ports import Store
+from dropscore.reading.batch import Batch
+from dropscore.reading.formats import open_file, read_pieces
+from dropscore.state.runs import SourceFile
+
+T = TypeVar("T")
+
+# Memory grows with each worker, and one thread cannot read and write for more than this.
+_MOST_WORKERS = 4
+# Below this, starting threads costs more than it saves.
+_SMALL_BYTES = 2**16
+
+
+class SourceReader:
+    def __init__(
+        self,
+        store: Store,
+        settings: Pipeline,
+        files: Sequence[SourceFile],
+        progress: Callable[[int, int], None],
+    ) -> None:
+        self._store = store
+        self._settings = settings
+        self._files = files
+        self._progress = progress
+        self._total = sum(file.size for file in files)
+        self._formats: set[FileFormat] = set()
+
+    @property
+    def lists_files(self) -> bool:
+        """Known once the first batch has been read."""
+        return "file-list" in self._formats
+
+    def each(self, work: Callable[[Batch], T]) -> Generator[T, None, None]:
+        """One pass: `work` on every batch, in order."""
+        with closing(self._pieces()) as pieces:
+            if self._total < _SMALL_BYTES:
+                yield from (work(piece()) for piece in pieces)
+                return
+            workers = min(pl.thread_pool_size(), _MOST_WORKERS)
+            with ThreadPoolExecutor(workers) as pool:
+                running: deque[Future[T]] = deque()
+                for piece in pieces:
+                    running.append(pool.submit(lambda parse: work(parse()), piece))
+                    if len(running) > 2 * workers:
+                        yield running.popleft().result()
+                while running:
+                    yield running.popleft().result()
+
+    def _pieces(self) -> Generator[Callable[[], Batch], None, None]:
+        plain_text: FileFormat = "csv" if self._settings.features else "file-list"
+        done = 0
+        for file in self._files:
+            try:
+                with open_file(self._store, file, self._settings.source, plain_text) as opened:
+                    self._formats.update(filter(None, [opened.format]))
+                    if self.lists_files and len(self._formats) > 1:
+                        raise Refusal("A file list cannot be scored with other files. Drop them apart.")
+                    for piece in read_pieces(self._store, opened, self._settings):
+                        yield piece
+                        self._progress(done + min(opened.stored.tell(), file.size), self._total)
+            except Refusal as error:
+                if len(self._files) == 1:
+                    raise
+                name = file.uri.rpartition("/")[2]
+                raise Refusal(f"{name}: {error.reason}", fault=error.fault, detail=error.detail) from error
+            done += file.size
+        if not self._formats:
+            raise Refusal("The file is empty. Send it again with its rows, or at least its header.")
+        self._progress(self._total, self._total)

@@ -1,0 +1,44 @@
+"""What every reader yields."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+# Among the cells of a source without features: the instance, and its size where its text does not show it.
+INSTANCE = "_text"
+SIZE = "_size"
+
+FAULTS = pl.Schema(
+    {"_row": pl.Int64, "_id": pl.String, "column": pl.String, "value": pl.String, "reason": pl.String}
+)
+LONGEST_VALUE = 1000
+
+
+class Fault(NamedTuple):
+    """Why a row is rejected. `row` counts from 0 within its batch."""
+
+    row: int
+    id: str | None
+    column: str | None
+    value: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of a source."""
+
+    # One line for each row, with a column for each `Column.slot`: text, or typed where the format is.
+    cells: pl.DataFrame
+    # Rows that could not be read. Their cells mean nothing.
+    faults: tuple[Fault, ...] = ()
+    # Slots that the batch never names, in a format that has no header.
+    absent: frozenset[str] = frozenset()
+    # Slots whose numbers a program wrote, so that a point is the decimal point whatever `decimal` says.
+    literal: frozenset[str] = frozenset()
+
+
+# A reader only cuts its file up. Each piece is parsed when called, on any thread.
+Pieces = Iterator[Callable[[], Batch]]

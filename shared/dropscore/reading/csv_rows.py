@@ -1,0 +1,109 @@
+"""Reads CSV and TSV."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
+
+import polars as pl
+
+from dropscore.config.pipeline import Pipeline
+from dropscore.reading import limits
+from dropscore.reading.batch import LONGEST_VALUE, Batch, Fault, Pieces
+from dropscore.reading.columns import ID, locate, wanted_columns
+from dropscore.reading.csv_layout import SEARCHED_LINES, Layout, find_layout, first_lines
+from dropscore.reading.csv_records import Records, RecordSorter
+from dropscore.reading.streams import Content, text_blocks
+
+
+def read_csv(content: Content, settings: Pipeline) -> Pieces:
+    columns = wanted_columns(settings)
+    # Each block costs a little for each column, so wide files take larger ones.
+    size = limits.BLOCK_BYTES * (2 if len(columns) > 200 else 1)
+    lines, blocks = with_first_lines(text_blocks(content, settings.source.encoding, size))
+    layout = find_layout(lines, columns, settings.source.columns)
+    return CsvRows(layout, locate(columns, layout.names)).pieces(blocks)
+
+
+def with_first_lines(blocks: Iterator[bytes]) -> tuple[list[str], Iterator[bytes]]:
+    """The lines to look for a header in, and all the blocks, of which the first holds those lines."""
+    head = b""
+    for block in blocks:
+        head += block
+        if len(head) > limits.MAX_ROW_BYTES or head.count(b"\n") >= SEARCHED_LINES:
+            break
+    return first_lines(head), chain([head], blocks)
+
+
+class CsvRows:
+    def __init__(self, layout: Layout, places: dict[str, int]) -> None:
+        self._layout = layout
+        self._places = places
+        self._sorter = RecordSorter(layout)
+        self._names = [f"c{place}" for place in range(layout.width)]
+        self._header = (layout.separator.join(f'"{name}"' for name in self._names) + "\n").encode()
+
+    def pieces(self, blocks: Iterator[bytes]) -> Pieces:
+        unfinished = b""
+        first = next(blocks).split(b"\n", self._layout.skipped)[-1]
+        for block in self._bounded(chain([first], blocks)):
+            if unfinished or b'"' in block:
+                # Only here can a row run on into the next block, so only these are sorted in turn.
+                records = self._sorter.sort(unfinished + block, last=False)
+                unfinished = records.unfinished
+                yield partial(self._parse, records)
+            else:
+                yield partial(self._parse_unquoted, block)
+        if unfinished:
+            yield partial(self._parse, self._sorter.sort(unfinished, last=True))
+
+    def _bounded(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """Halves a block of many short lines, each of which would become a full row of cells."""
+        for block in blocks:
+            cut = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.find(b"\n") + 1
+            if cut < len(block) and block.count(b"\n") * self._layout.width > limits.BATCH_CELLS:
+                yield from self._bounded([block[:cut], block[cut:]])
+            elif block:
+                yield block
+
+    def _parse_unquoted(self, block: bytes) -> Batch:
+        # A long row stops the parser, and a short, blank or header row shows in the last column. A block
+        # with none of those signs needs no sorting.
+        if len(self._layout.names) == self._layout.width and len(block) <= limits.MAX_ROW_BYTES:
+            try:
+                table = self._table(block)
+            except pl.exceptions.ComputeError:
+                pass
+            else:
+                last = table.to_series(-1).str.strip_chars()
+                if not last.has_nulls() and not last.is_in(["", self._layout.names[-1]]).any():
+                    return self._batch(table, [])
+                records = self._sorter.sort(block, last=True)
+                return self._batch(table, []) if records.block is block else self._parse(records)
+        return self._parse(self._sorter.sort(block, last=True))
+
+    def _parse(self, records: Records) -> Batch:
+        return self._batch(self._table(records.block, sorted(set(self._places.values()))), records.faults)
+
+    def _table(self, block: bytes, places: list[int] | None = None) -> pl.DataFrame:
+        # A header of our own keeps Polars from taking the first bytes for a mark or a compressed stream.
+        return pl.read_csv(
+            self._header + block, separator=self._layout.separator, infer_schema=False, columns=places
+        )
+
+    def _batch(self, table: pl.DataFrame, faults: list[tuple[int, str, str]]) -> Batch:
+        cells = {slot: table.get_column(self._names[place]) for slot, place in self._places.items()}
+        for slot in cells:
+            if not slot.startswith("f"):
+                cells[slot] = cells[slot].str.strip_chars().replace("", None)
+        return Batch(
+            pl.DataFrame(cells),
+            tuple(
+                Fault(row, self._id_in(text), None, text[:LONGEST_VALUE], why) for row, text, why in faults
+            ),
+        )
+
+    def _id_in(self, text: str) -> str | None:
+        # In a broken row, only the first field is sure to be in its place.
+        if self._places.get(ID) != 0:
+            return None
+        return text.partition(self._layout.separator)[0][:LONGEST_VALUE].strip(' \t"') or None
