@@ -3,7 +3,7 @@
 import hashlib
 import io
 import threading
-from collections import Counter, deque
+from collections import Counter
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -20,14 +20,6 @@ class FakeClock:
 
     def sleep(self, seconds):
         self.time += timedelta(seconds=seconds)
-
-
-class MemoryQueue:
-    def __init__(self):
-        self.waiting = deque()
-
-    def publish(self, topic, event):
-        self.waiting.append((topic, event))
 
 
 class MemoryStore:

@@ -40,6 +40,7 @@ class FakeJob:
     ends: datetime
     fate: Fate
     lines: list
+    results: list = field(default_factory=list)
     final: JobReport | None = None
 
 
@@ -108,7 +109,7 @@ class FakeVertex:
         """Returns the output's place, and how many instances were scored."""
         size = job.spec.batch_size
         batches = [job.lines[start : start + size] for start in range(0, len(job.lines), size)]
-        results, errors = [], []
+        results, errors = job.results, []
         for batch in batches[: int(len(batches) * job.fate.share)]:
             try:
                 predictions = [self.model(json.loads(line)) for line in batch]

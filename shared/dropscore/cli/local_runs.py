@@ -8,7 +8,7 @@ from pathlib import Path
 from dropscore.alerting import outbox
 from dropscore.cli.display import progress_bars, say, say_summary
 from dropscore.config.deployment import Config
-from dropscore.errors import DropscoreError, Refusal, UsageError
+from dropscore.errors import Refusal, UsageError
 from dropscore.state.jobs import ModelVersion
 from dropscore.state.receipts import receipt_of
 from dropscore.state.runs import Run
@@ -48,10 +48,8 @@ def work(laptop: Laptop, start: Callable[[], list[Run]], flags: str, as_json: bo
         if run.unsent:
             say(f"Pipeline {run.pipeline} is paused; `dropscore resume{flags}` lets it go on.", stderr=True)
     if laptop.services.config.alerts:
-        try:
-            outbox.deliver(laptop.services, flush=True)
-        except DropscoreError as error:
-            say(str(error), stderr=True)
+        for problem in outbox.deliver(laptop.services, flush=True):
+            say(problem, stderr=True)
     return runs
 
 

@@ -1,5 +1,6 @@
 """Options that several commands share, and the engine they point at."""
 
+import os
 import shlex
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,6 +11,7 @@ import typer
 from dropscore.errors import UsageError
 
 if TYPE_CHECKING:
+    from dropscore.ports import ObjectInfo, Store
     from dropscore.services import Services
 
 DEFAULT_CONFIG = Path("dropscore.yaml")
@@ -82,3 +84,20 @@ def target_flags(config_path: Path, workdir: Path, cloud: bool) -> str:
     flags = ["--config", str(config_path)] if config_path != DEFAULT_CONFIG else []
     flags += ["--cloud"] if cloud else ["--workdir", str(workdir)] if workdir != DEFAULT_WORKDIR else []
     return "".join(f" {shlex.quote(flag)}" for flag in flags)
+
+
+def find_file(store: "Store", name: str) -> "ObjectInfo":
+    remote = name.startswith("gs://")
+    # Not resolved: a link keeps its own name, which gives the format.
+    uri = name if remote else os.path.abspath(name)  # noqa: PTH100
+    if uri != uri.encode(errors="replace").decode():
+        raise UsageError(f"The name of {name} is not UTF-8; rename the file.")
+    if info := store.stat(uri):
+        if not remote and not os.access(uri, os.R_OK):
+            raise UsageError(f"Cannot read {name}: permission denied.")
+        return info
+    if Path(name).is_dir():
+        raise UsageError(f"{name} is a folder; name its files, or use `dropscore watch`.")
+    if Path(name).exists():
+        raise UsageError(f"{name} is not a regular file; save its content to one first.")
+    raise UsageError(f"There is no file {name}; check the path.")

@@ -1,6 +1,5 @@
 """dropscore score"""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +11,6 @@ from dropscore.config.loader import load_config
 from dropscore.engine.intake import describe_upload
 from dropscore.engine.request import request_run
 from dropscore.engine.routing import Route
-from dropscore.errors import UsageError
-from dropscore.ports import ObjectInfo, Store
 from dropscore.state.runs import Status
 
 
@@ -31,7 +28,7 @@ def score(
     name = settings.choose_pipeline(pipeline)
     with open_laptop(settings, workdir, model, alerts) as laptop:
         services = laptop.services
-        found = [find_file(services.store, file) for file in files]
+        found = [options.find_file(services.store, str(file)) for file in files]
         sources = [describe_upload(services, Route(name, info.uri, watched=""), info) for info in found]
         version = resolve_model(laptop, name)
         runs = work(
@@ -41,18 +38,3 @@ def score(
             as_json,
         )
     raise typer.Exit(any(run.status != Status.PUBLISHED for run in runs))
-
-
-def find_file(store: Store, file: Path) -> ObjectInfo:
-    path = os.path.abspath(file)  # noqa: PTH100 - a link keeps its own name, which gives the format
-    if path != path.encode(errors="replace").decode():
-        raise UsageError(f"The name of {file} is not UTF-8; rename the file.")
-    if info := store.stat(path):
-        if not os.access(path, os.R_OK):
-            raise UsageError(f"Cannot read {file}: permission denied.")
-        return info
-    if file.is_dir():
-        raise UsageError(f"{file} is a folder; name its files, or use `dropscore watch`.")
-    if file.exists():
-        raise UsageError(f"{file} is not a regular file; save its content to one first.")
-    raise UsageError(f"There is no file {file}; check the path.")

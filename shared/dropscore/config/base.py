@@ -39,6 +39,9 @@ BucketFolder = Annotated[
     matching(r"gs://[a-z0-9][a-z0-9._-]+[a-z0-9](/[^*?\[\]#\r\n]*)?", "write it as gs://bucket/folder/"),
     AfterValidator(lambda uri: uri if uri.endswith("/") else uri + "/"),
 ]
-TableName = Annotated[
-    str, matching(r"[a-z][a-z0-9-]*[a-z0-9]\.\w+\.[\w-]+", "write it as project.dataset.table")
-]
+_TABLE_NAME = r"[a-z][a-z0-9-]*[a-z0-9]\.\w+\.[\w-]+"
+TableName = Annotated[str, matching(_TABLE_NAME, "write it as project.dataset.table")]
+
+
+def is_table_name(text: str) -> bool:
+    return re.fullmatch(_TABLE_NAME, text) is not None

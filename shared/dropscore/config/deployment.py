@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from dropscore.config.alerts import Channel
+from dropscore.config.alerts import Channel, check_routes
 from dropscore.config.base import BucketFolder, SettingError, Settings, matching
 from dropscore.config.pipeline import Pipeline
 from dropscore.errors import UsageError
@@ -70,6 +70,11 @@ class Config(Settings):
                         f"it lies inside {watched}, which pipeline {name} watches, so scores would be "
                         "scored again; choose another folder",
                     )
+        return self
+
+    @model_validator(mode="after")
+    def _alerts_name_pipelines(self) -> Self:
+        check_routes(self.alerts, self.pipelines)
         return self
 
     def require_cloud(self) -> None:

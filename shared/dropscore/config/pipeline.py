@@ -10,6 +10,7 @@ from dropscore.config.features import Feature
 from dropscore.config.job import JobSettings
 from dropscore.config.prediction import PredictionRule
 from dropscore.config.source import Source
+from dropscore.config.table_reading import check_tables
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -69,10 +70,7 @@ class Pipeline(Settings):
             raise SettingError(("output", "table"), "it is the source table; choose another")
         if self.source.table and not self.features:
             raise SettingError("source", "a table needs features; list the columns that the model takes")
-        if self.source.table and self.model.instance == "value":
-            raise SettingError(
-                ("model", "instance"), "Vertex AI sends a table's row as an array or an object"
-            )
+        check_tables(self)
         self.job.require_fit(table=bool(self.source.table), features=self.features)
         return self
 

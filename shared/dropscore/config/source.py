@@ -19,10 +19,6 @@ class Source(FileReading, TableReading, Settings):
     def _one_kind(self) -> Self:
         if self.uri and self.table:
             raise SettingError("table", "a source is a uri or a table; remove one")
-        if self.table and self.on_overwrite == "replace" and self.mode != "whole":
-            raise SettingError(
-                "on_overwrite", "only a table in mode whole has versions to replace; remove it"
-            )
         if self.marker and "/" in self.marker:
             raise SettingError("marker", "give a file name with no folder, such as _SUCCESS")
         return self

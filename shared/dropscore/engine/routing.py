@@ -34,8 +34,8 @@ def route_to(config: Config, pipeline: str, uri: str, watched: str | None = None
         return None
     name = uri.removeprefix(watched)
     if SMOKE_FOLDER in name:
-        # Further down, it is a trial of a pipeline that watches a folder inside this one.
-        ours = name.startswith(SMOKE_FOLDER) and not _is_scratch(name)
+        # Other pipelines that watch the folder leave the trial alone.
+        ours = name.startswith(f"{SMOKE_FOLDER}{pipeline}/") and not _is_scratch(name)
         return Route(pipeline, uri, watched, smoke=True) if ours else None
     if not source.marker:
         return Route(pipeline, uri, watched) if is_data(source, name) else None

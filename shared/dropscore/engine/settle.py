@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 
 from dropscore.alerting import outbox
+from dropscore.alerting.causes import unstuck_alert
 from dropscore.engine import versions
 from dropscore.engine.publish import copy_rejects, update_receipt
 from dropscore.engine.rows import empty_folder, work_on
@@ -32,13 +33,15 @@ def settle(services: Services, claim: Claim[Run]) -> None:
             # The run stays active, so the sweep reports it as stuck if nobody grants the permission.
             log("settling_refused", level=logging.ERROR, reason=refusal.reason)
             raise Pending(_REFUSED_WAIT_SECONDS) from refusal
+    if run.stuck:
+        outbox.post(services, unstuck_alert(run, services.clock.now()))
     if not run.announced and not run.smoke:
         _announce(services, run)
 
     def settled(latest: Run) -> None:
         latest.alerts = [alert for alert in latest.alerts if alert not in run.alerts]
         latest.announced = run.status != Status.HELD
-        latest.settled = True
+        latest.settled, latest.stuck = True, False
 
     claim.commit(settled)
     services.ledger.remove(active_key(run.id, run.marker))

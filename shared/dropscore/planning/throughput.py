@@ -15,12 +15,15 @@ from dropscore.state.records import Data
 _MAX_STEP = 4
 _REMEMBERED_JOBS = 30
 # Start-ups of 4 to 16 minutes have been reported, around Google's figure of 5.
-_STARTUP_EXCESS_SECONDS = 240
+_STARTUP_EXCESS_SECONDS = 300
 _LONGEST_EXCESS_SECONDS = 900
-# How far below its estimate the speed is set, in standard errors. Too few replicas is the cheap mistake,
-# and the longer job that follows measures the speed better.
-_CAUTION = 0.5
 _STARTUP_SPREAD_SECONDS = 210
+# After a first guess far too high, the jobs so far were nearly all start-up. A few are then given a third
+# of the replicas: they cost less, and their longer work is what measures the speed.
+_FAR_OFF = 3
+_STRETCH = 3
+_STRETCH_UNTIL_ERROR = 0.11
+_STRETCH_UNTIL_JOB = 8
 
 
 class Sample(Data):
@@ -33,6 +36,7 @@ class Sample(Data):
 class Throughput(Data):
     # None until a job has been large enough to tell.
     seconds_per_instance: float | None = None
+    first_guess: float | None = None
     large: list[Sample] = Field(default_factory=list)
     small: list[Sample] = Field(default_factory=list)
 
@@ -58,14 +62,22 @@ def learn(known: Throughput, sizing: Sizing, replica_seconds: float) -> Throughp
 
     large = [*known.large, Sample(instances=instances, seconds=replica_seconds)][-_REMEMBERED_JOBS:]
     usual_startup = Sample(instances=0, seconds=startup + _STARTUP_EXCESS_SECONDS)
-    fitted = _slope([usual_startup, *known.small, *large])
+    fitted, error = _fit([usual_startup, *known.small, *large])
     before = known.seconds_per_instance or sizing.seconds_per_batch / sizing.batch_size
+    guess = known.first_guess or before
+    if (
+        fitted < guess / _FAR_OFF
+        and error > _STRETCH_UNTIL_ERROR * fitted
+        and len(large) < _STRETCH_UNTIL_JOB
+    ):
+        fitted /= _STRETCH
     bounded = min(max(fitted, before / _MAX_STEP), before * _MAX_STEP)
-    return Throughput(seconds_per_instance=bounded, large=large, small=known.small)
+    return Throughput(seconds_per_instance=bounded, first_guess=guess, large=large, small=known.small)
 
 
-def _slope(samples: list[Sample]) -> float:
+def _fit(samples: list[Sample]) -> tuple[float, float]:
+    """Seconds per instance by least squares, and its standard error."""
     centre = sum(sample.instances for sample in samples) / len(samples)
     spread = sum((sample.instances - centre) ** 2 for sample in samples)
     slope = sum((sample.instances - centre) * sample.seconds for sample in samples) / spread
-    return slope - _CAUTION * _STARTUP_SPREAD_SECONDS / math.sqrt(spread)
+    return slope, _STARTUP_SPREAD_SECONDS / math.sqrt(spread)

@@ -74,6 +74,8 @@ class Prepared(Data):
     reasons: list[RejectCount] = Field(default_factory=list)
     # False where equal bytes may stand for other data, as in a file list.
     repeatable: bool = True
+    # Of a table's rows as staged; tells whether a whole table has changed since.
+    digest: str | None = None
 
 
 class Assembled(Data):

@@ -1,0 +1,42 @@
+"""Runs many schedules: python -m tests.simulation --schedules 10000"""
+
+import argparse
+import multiprocessing
+import os
+import sys
+import traceback
+from collections import Counter
+
+from tests.simulation.schedule import Schedule
+
+
+def play(seed):
+    try:
+        return seed, Schedule(seed).play().faults.seen, None
+    except Exception:
+        return seed, set(), traceback.format_exc(limit=-3)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--schedules", type=int, default=1000)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--processes", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    met, failures = Counter(), 0
+    with multiprocessing.get_context("spawn").Pool(options.processes) as pool:
+        seeds = range(options.first, options.first + options.schedules)
+        for seed, faults, failure in pool.imap_unordered(play, seeds, chunksize=5):
+            met.update(faults)
+            if failure:
+                failures += 1
+                print(f"seed {seed}:\n{failure}", flush=True)
+    for fault, count in met.most_common():
+        print(f"{count:>7,} schedules: {fault}")
+    print(f"{options.schedules - failures} passed, {failures} failed")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
