@@ -1,0 +1,14 @@
+"""A job has ended: join its results, queue the missing rows, and publish."""
+
+import functions_framework
+from cloudevents.http import CloudEvent
+
+from dropscore.events import JobChanged, RunChanged
+from dropscore.wiring.function import Function
+
+_function = Function("on_job_state", JobChanged, RunChanged)
+
+
+@functions_framework.cloud_event
+def on_job_state(event: CloudEvent) -> None:
+    _function.receive(event)

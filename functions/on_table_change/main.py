@@ -1,0 +1,14 @@
+"""A table may have new rows: copy them once, check them and queue them."""
+
+import functions_framework
+from cloudevents.http import CloudEvent
+
+from dropscore.events import RunChanged, TableChanged
+from dropscore.wiring.function import Function
+
+_function = Function("on_table_change", RunChanged, TableChanged)
+
+
+@functions_framework.cloud_event
+def on_table_change(event: CloudEvent) -> None:
+    _function.receive(event)

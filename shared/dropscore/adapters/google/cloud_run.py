@@ -1,0 +1,30 @@
+"""The HeavyWorker as a Cloud Run job."""
+
+from google.api_core.exceptions import from_http_response
+
+from dropscore.adapters.google.connection import RUN_EMULATOR, TIMEOUT_SECONDS, Connection
+from dropscore.adapters.google.failures import translated
+from dropscore.events import Event
+
+
+class CloudRunJob:
+    """One REST call, which is not worth another client library."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection = connection
+        self._name = name
+
+    def start(self, event: Event) -> None:
+        host = self._connection.emulator(RUN_EMULATOR) or "https://run.googleapis.com"
+        with translated(
+            f"start the Cloud Run job {self._name}",
+            role="roles/run.jobsExecutorWithOverrides on the job",
+            missing="it does not exist; deploy it, or correct DROPSCORE_HEAVY_JOB",
+        ):
+            response = self._connection.session.post(
+                f"{host}/v2/{self._name}:run",
+                json={"overrides": {"containerOverrides": [{"args": [event.model_dump_json()]}]}},
+                timeout=TIMEOUT_SECONDS,
+            )
+            if not response.ok:
+                raise from_http_response(response)

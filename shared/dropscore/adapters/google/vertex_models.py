@@ -1,0 +1,49 @@
+"""What a model in Vertex AI's registry cannot do, found before any row is read."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from dropscore.config.pipeline import Pipeline
+from dropscore.serving.parameters import is_our_container
+
+_CPU_ONLY_IMAGE = re.compile(r"/prediction/(sklearn|xgboost)-cpu")
+
+
+def runs_our_container(model: Any) -> bool:
+    container = model.container_spec
+    return is_our_container(container.image_uri, {each.name: each.value for each in container.env})
+
+
+def obstacles(model: Any, settings: Pipeline, region: str) -> Iterator[str]:
+    """Each follows the model's name in a sentence, and ends with the fix."""
+    job = settings.job
+    sent = (
+        "bigquery"
+        if settings.source.table
+        else "file-list"
+        if settings.source.format == "file-list"
+        else "jsonl"
+    )
+    formats = list(model.supported_input_storage_formats)
+    if formats and sent not in formats:
+        yield f"takes no {sent} input in batch jobs, only {', '.join(formats)}; use a custom-trained model"
+    resources = [getattr(kind, "name", "") for kind in model.supported_deployment_resources_types]
+    if resources and "DEDICATED_RESOURCES" not in resources:
+        yield "does not run on machines that a job chooses; use a custom-trained model"
+    if settings.model.method not in (None, "predict") and not runs_our_container(model):
+        yield (
+            f"has a container that would ignore model.method ({settings.model.method}); upload it with "
+            "dropscore's serving container, or remove the key"
+        )
+    if job.accelerated and _CPU_ONLY_IMAGE.search(model.container_spec.image_uri):
+        yield "has a container that cannot use accelerators; choose a CPU job.machine_type without one"
+    if job.explanation and not job.explanation.method:
+        if "explanation_spec" not in model:
+            yield "has no explanation settings; upload it with some, or set job.explanation.method"
+        elif "examples" in model.explanation_spec.parameters:
+            yield "explains by examples, which batch jobs cannot; set job.explanation.method"
+    if job.encryption_key and f"/locations/{region}/" not in job.encryption_key:
+        yield f"is in {region} and job.encryption_key is not; use a key in {region}"
+    if job.reservation and "/zones/" in job.reservation and f"/zones/{region}-" not in job.reservation:
+        yield f"is in {region} and job.reservation is not; use a reservation in a zone of {region}"
