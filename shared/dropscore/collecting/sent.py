@@ -1,0 +1,126 @@
+"""What a job sent, as lines numbered through all its shards, and the two ways to find an echo among them."""
+
+import json
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar
+
+import polars as pl
+
+from dropscore.collecting import echoes, values
+from dropscore.collecting.index import Index, text_keys, value_keys
+from dropscore.collecting.rivals import Rivals, respelled_lines
+from dropscore.collecting.streams import lines_of, read_blocks
+from dropscore.errors import Refusal
+from dropscore.parallel import mapped
+from dropscore.ports import Store
+from dropscore.state.jobs import Job
+from dropscore.state.parts import Shard
+
+R = TypeVar("R")
+
+
+class Matches(NamedTuple):
+    # `slot` and the answer, for each result line whose echo was found.
+    found: pl.DataFrame
+    lines: int
+    parsed: int
+    # Whether any line may be a result, although its echo was not found.
+    strangers: bool
+
+
+class Sent:
+    def __init__(self, store: Store, job: Job, beat: Callable[[], None]) -> None:
+        self._store = store
+        self._beat = beat
+        self.shards = [item.shard for item in job.inputs]
+        self._starts = list(accumulate((shard.instances for shard in self.shards), initial=0))
+        # Only typed features are sure to have been spelled by us.
+        self.ours = bool(job.spec.features) and "json" not in job.spec.features.values()
+
+    def each(self, work: Callable[[pl.Series], R]) -> Iterator[R]:
+        """`work` on every block of instances, as JSON, in order."""
+
+        def read(block: tuple[Shard, bytes]) -> tuple[int, R]:
+            lines = lines_of(block[1])
+            if block[0].format == "file-list":
+                lines = _quoted(lines)
+            return len(lines), work(lines)
+
+        blocks = ((shard, block) for shard in self.shards for block in read_blocks(self._store, shard.uri))
+        total = 0
+        for count, result in mapped(read, blocks, sum(shard.bytes for shard in self.shards)):
+            self._beat()
+            total += count
+            yield result
+        if total != self._starts[-1]:
+            raise Refusal(
+                "A staged file was changed while its job ran. Score the source again.", fault="platform"
+            )
+
+    def by_shard(self, frame: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+        """Split rows that are sorted by `line`, which then counts within the shard."""
+        while len(frame):
+            number = bisect_right(self._starts, frame["line"][0]) - 1
+            rows = frame["line"].search_sorted(self._starts[number + 1])
+            yield number, frame.head(rows).with_columns(pl.col("line") - self._starts[number])
+            frame = frame.slice(rows)
+
+
+class ByText:
+    """The shortcut. It is proof only if it finds every line: else one echo may be another's, respelled."""
+
+    def __init__(self, sent: Sent) -> None:
+        self.index = Index(pl.concat(sent.each(text_keys)))
+
+    def match(self, lines: pl.Series) -> Matches:
+        cut = echoes.split(lines)
+        uncut = cut["instance"].is_null()
+        found = cut.drop("instance").with_columns(self.index.find(text_keys(cut["instance"])))
+        if uncut.any():
+            instances, answers = echoes.parse(lines.filter(uncut))
+            texts = pl.Series([json.dumps(instance) for instance in instances], dtype=pl.String)
+            found = pl.concat([found.filter(~uncut), answers.with_columns(self.index.find(text_keys(texts)))])
+        return Matches(found, len(lines), int(uncut.sum()), strangers=found["slot"].has_nulls())
+
+
+class ByValue:
+    """The definition of a match."""
+
+    def __init__(self, sent: Sent) -> None:
+        def keys_of(texts: pl.Series) -> pl.DataFrame:
+            tidy = values.tidied(texts, shortest=sent.ours)
+            rest = tidy.is_null().arg_true()
+            if len(rest):
+                tidy.scatter(rest, [values.canonical(text) for text in texts.gather(rest)])
+            return value_keys(tidy).with_columns(text=text_keys(texts)["high"])
+
+        keys = pl.concat(sent.each(keys_of), rechunk=True)
+        self.index = Index(keys)
+        alike = respelled_lines(keys, self.index)
+        # Whether any two lines are the same by value but not by text.
+        self.joins_spellings = not alike.is_empty()
+        self.rivals = Rivals(alike, sent.each)
+        if self.rivals:
+            self.index = Index(self.rivals.told_apart(keys))
+
+    def match(self, lines: pl.Series) -> Matches:
+        cut = echoes.split(lines)
+        slots = self.index.find(value_keys(values.tidied(cut["instance"], shortest=True)))
+        found = cut.drop("instance").with_columns(slots)
+        missed = slots.is_null()
+        if missed.any():
+            instances, answers = echoes.parse(lines.filter(missed))
+            found = pl.concat([found.filter(~missed), answers.with_columns(self._find(instances))])
+        return Matches(found.drop_nulls("slot"), len(lines), int(missed.sum()), strangers=False)
+
+    def _find(self, instances: list[Any]) -> pl.Series:
+        keys = value_keys(pl.Series([values.canonical_of(item) for item in instances], dtype=pl.String))
+        return self.index.find(self.rivals.hear(keys, instances) if self.rivals else keys)
+
+
+def _quoted(uris: pl.Series) -> pl.Series:
+    odd = uris.str.contains(r"[^ !#-\[\]-~]").arg_true()
+    quoted = '"' + uris + '"'
+    return quoted.scatter(odd, [json.dumps(uri) for uri in uris.gather(odd)]) if len(odd) else quoted

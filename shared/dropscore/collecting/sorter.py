@@ -1,0 +1,110 @@
+"""Puts rows in order in bounded memory, by spilling sorted runs to the store and merging them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import polars as pl
+
+from dropscore.collecting.streams import read_frames, write_frame
+from dropscore.ports import Store
+
+HELD_BYTES = 160 * 2**20
+WINDOW_BYTES = 48 * 2**20
+PIECE_BYTES = 2 * 2**20
+
+
+@dataclass(frozen=True, order=True)
+class _Piece:
+    first: int
+    uri: str
+    offset: int
+
+
+def in_order(
+    frames: Iterable[pl.DataFrame], key: str, store: Store, folder: str, beat: Callable[[], None]
+) -> Iterator[pl.DataFrame]:
+    """The rows by a unique key, about WINDOW_BYTES at a time. All frames are read before the first is given."""
+    held: list[pl.DataFrame] = []
+    pieces: list[_Piece] = []
+    size = 0
+    with ExitStack() as spills:
+
+        def spill() -> None:
+            uri, offset = f"{folder}spill-{len(pieces)}", 0
+            spills.callback(store.delete, uri)
+            with store.create(uri) as stream:
+                for piece in slices(_sorted(held, key), PIECE_BYTES):
+                    beat()
+                    pieces.append(_Piece(piece[key][0], uri, offset))
+                    offset += write_frame(stream, piece)
+
+        for frame in frames:
+            held.append(frame)
+            size += _weight(frame)
+            if size > HELD_BYTES:
+                spill()
+                size = 0
+        if held and pieces:
+            spill()
+        if held:
+            yield from slices(_sorted(held, key), WINDOW_BYTES)
+        yield from _merged(sorted(pieces), key, store)
+
+
+def slices(frame: pl.DataFrame, most_bytes: int) -> Iterator[pl.DataFrame]:
+    """Cut by the bytes of text in each row, which may vary widely."""
+    if _weight(frame) <= most_bytes:
+        yield from [frame] if len(frame) else []
+        return
+    lengths = frame.select(pl.sum_horizontal(pl.col(pl.String).str.len_bytes().cast(pl.UInt64)) + 16)
+    start = 0
+    for rows in (lengths.to_series().cum_sum() // most_bytes).rle().struct.field("len"):
+        yield frame.slice(start, rows)
+        start += rows
+
+
+def gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Consecutive frames, joined up to WINDOW_BYTES."""
+    held: list[pl.DataFrame] = []
+    size = 0
+    for frame in frames:
+        if held and size + _weight(frame) > WINDOW_BYTES:
+            yield pl.concat(held)
+            held, size = [], 0
+        held.append(frame)
+        size += _weight(frame)
+    if held:
+        yield pl.concat(held)
+
+
+def _weight(frame: pl.DataFrame) -> int:
+    return int(frame.estimated_size())
+
+
+def _sorted(held: list[pl.DataFrame], key: str) -> pl.DataFrame:
+    """Empties `held`, so that the rows are in memory once."""
+    frame = pl.concat(held)
+    held.clear()
+    return frame.sort(key)
+
+
+def _merged(pieces: list[_Piece], key: str, store: Store) -> Iterator[pl.DataFrame]:
+    held: list[pl.DataFrame] = []
+    size = 0
+    for number, piece in enumerate(pieces, 1):
+        with store.open(piece.uri) as stream:
+            stream.seek(piece.offset)
+            held.append(next(read_frames(stream)))
+        size += _weight(held[-1])
+        if size >= WINDOW_BYTES or number == len(pieces):
+            frame, size = _sorted(held, key), 0
+            # No unread piece holds a key below the next one's first.
+            ready = len(frame) if number == len(pieces) else frame[key].search_sorted(pieces[number].first)
+            held.append(compacted(frame.slice(ready)))
+            yield from slices(frame.head(ready), WINDOW_BYTES)
+
+
+def compacted(frame: pl.DataFrame) -> pl.DataFrame:
+    """Text cut from a larger buffer keeps all of it alive; this copies the text out."""
+    return frame.with_columns(pl.col(pl.String) + "")
