@@ -1,0 +1,210 @@
+"""A whole deployment on loopback: the emulators, the five functions, and stand-ins for the rest."""
+
+import base64
+import io
+import json
+import sys
+from contextlib import ExitStack, suppress
+from uuid import uuid4
+
+import polars as pl
+import requests
+import yaml
+
+from dropscore.adapters.google.connection import RUN_EMULATOR, VERTEX_EMULATOR, Connection
+from dropscore.config.loader import parse_config
+from dropscore.events import Ticked
+from dropscore.state.index import find_runs
+from dropscore.state.receipts import receipt_uri
+from dropscore.wiring.cloud import CONFIG_VARIABLE, HEAVY_JOB_VARIABLE, cloud_services
+from tests.cloud import models
+from tests.cloud.emulators import DEPLOYMENT, NOTIFYING_BUCKET, PROJECT, REGION, Emulators, topic_path
+from tests.cloud.servers import HOST, REPOSITORY, ApiError, JsonServer, Process, wait_until
+from tests.cloud.vertex import VertexStandIn
+
+MODELS = f"projects/{PROJECT}/locations/{REGION}/models/"
+STATE_BUCKET = f"{PROJECT}-{DEPLOYMENT}-state"
+HEAVY_JOB = f"projects/{PROJECT}/locations/{REGION}/jobs/{DEPLOYMENT}-worker"
+FUNCTIONS = {
+    "uploads": "on_upload",
+    "tables": "on_table_change",
+    "ticks": "on_tick",
+    "job-states": "on_job_state",
+    "alerts": "on_alert",
+    "dead-letters": "on_alert",
+}
+_CONFIG_URI = f"gs://{STATE_BUCKET}/dropscore.yaml"
+
+
+def churn(name, **changes):
+    """A pipeline on the stack's own model, watching gs://drops/NAME/."""
+    job = {"gather_minutes": 0} | changes.pop("job", {})
+    settings = {
+        "source": {"uri": f"gs://{NOTIFYING_BUCKET}/{name}/"},
+        "id": "customer_id",
+        "features": models.FEATURES,
+        "model": {"name": f"{MODELS}churn@champion"},
+        "job": job,
+        "output": {"uri": f"gs://scores/{name}/"},
+    }
+    return {key: value for key, value in (settings | changes).items() if value is not None}
+
+
+def function_process(name, folder, environment, source=None):
+    source = source or REPOSITORY / "functions" / name / "main.py"
+    options = ["--target", name, "--source", source, "--host", HOST, "--port", "{port}"]
+    return Process(
+        [sys.executable, "-m", "functions_framework", *options], folder / f"{name}.log", environment
+    )
+
+
+def push_body(data, attributes=None):
+    message = {"data": base64.b64encode(data).decode(), "attributes": attributes, "messageId": uuid4().hex}
+    return {"message": message, "subscription": f"projects/{PROJECT}/subscriptions/any"}
+
+
+def push(url, topic, data, attributes=None):
+    """Deliver a message as a push subscription would, and return the function's status."""
+    return requests.post(
+        f"{url}/{topic_path(topic)}", json=push_body(data, attributes), timeout=600
+    ).status_code
+
+
+class Stack(ExitStack):
+    """Use it in a `with` block. Logs go to `folder`. Nothing ticks but `tick` and `tick_until`.
+
+    `environment` adds variables to every function, or is a function of the started Emulators that gives
+    them. `table_job` is VertexStandIn's.
+    """
+
+    def __init__(self, folder, *, environment=None, table_job=None):
+        super().__init__()
+        self.folder = folder
+        self.config_path = folder / "dropscore.yaml"
+        self.alerts = []
+        self.heavy_jobs = []
+        self._extra = environment or {}
+        self._table_job = table_job
+
+    def __enter__(self):
+        try:
+            self._start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def deploy(self, pipelines, **keys):
+        """Replace the configuration. The functions take it up with their next event."""
+        base = {"project": PROJECT, "region": REGION, "alerts": [{"url": "${ALERT_URL}"}]}
+        self.deploy_text(yaml.safe_dump(base | keys | {"pipelines": pipelines}, sort_keys=False))
+
+    def deploy_text(self, text):
+        self.services = cloud_services(parse_config(text, cloud=True), Connection(self.environment))
+        self.config_path.write_text(text)
+        self.store.write(_CONFIG_URI, text.encode())
+
+    def upload(self, name, data, bucket=NOTIFYING_BUCKET, **properties):
+        """With the ordinary client. Returns the blob."""
+        blob = self.emulators.client.bucket(bucket).blob(name)
+        for key, value in properties.items():
+            setattr(blob, key, value)
+        blob.upload_from_string(data)
+        return blob
+
+    def tick(self):
+        """Straight to the function, so that ticks cannot pile up behind slow ones."""
+        self.push("ticks", Ticked().model_dump_json().encode())
+
+    def push(self, topic, data, **attributes):
+        return push(self.functions[FUNCTIONS[topic]].url, topic, data, attributes)
+
+    def tick_until(self, condition, what, seconds=120):
+        def reached():
+            return condition() or self.tick()
+
+        try:
+            return wait_until(reached, what, seconds, pause=0.25)
+        except TimeoutError as error:
+            troubles = [line for line in self.logs() if line["severity"] != "INFO"]
+            raise TimeoutError(
+                f"{error}. Logs are in {self.folder}; last troubles: {troubles[-3:]}"
+            ) from None
+
+    def runs(self, pipeline):
+        return list(find_runs(self.services.ledger, pipeline=pipeline))
+
+    def receipts(self, pipeline, count=1, seconds=120):
+        """Wait for that many runs to end, and return their stored receipts, oldest first."""
+
+        def settled():
+            runs = self.runs(pipeline)
+            return len(runs) >= count and all(run.settled for run in runs) and runs
+
+        runs = self.tick_until(settled, f"{count} run(s) of {pipeline} to end", seconds)
+        return [json.loads(self.store.read(receipt_uri(run)).data) for run in reversed(runs)]
+
+    def scores(self, receipt):
+        return pl.concat(pl.read_parquet(io.BytesIO(self.store.read(uri).data)) for uri in receipt["scores"])
+
+    def logs(self):
+        """What the functions and the Cloud Run job have logged as JSON."""
+        entries = []
+        for name in (*dict.fromkeys(FUNCTIONS.values()), "heavy_job"):
+            with suppress(FileNotFoundError):
+                lines = (self.folder / f"{name}.log").read_text().split("\n")[:-1]
+                entries += [json.loads(line) for line in lines if line.startswith("{")]
+        return entries
+
+    def _start(self):
+        self.model_file = models.save_model(self.folder / "model")
+        model_server = self.enter_context(
+            models.sdk_model_server(self.model_file, self.folder / "model-server")
+        )
+        self.emulators = self.enter_context(Emulators(self.folder))
+        self.store = self.emulators.store
+        for bucket in (NOTIFYING_BUCKET, "scores", STATE_BUCKET, "vertex-tenant"):
+            self.emulators.client.create_bucket(bucket)
+        self.vertex = self.enter_context(VertexStandIn(self.store, "gs://vertex-tenant/", self._table_job))
+        self.predict_url = f"{model_server.url}/predict"
+        self.vertex.add_model("churn", self.predict_url, version="3", aliases=("default", "champion"))
+        cloud_run = self.enter_context(JsonServer(self._run_heavy_job))
+        webhook = self.enter_context(JsonServer(lambda *request: self.alerts.append(json.loads(request[-1]))))
+        self.environment = self.emulators.environment | {
+            VERTEX_EMULATOR: self.vertex.url,
+            RUN_EMULATOR: cloud_run.url,
+            CONFIG_VARIABLE: _CONFIG_URI,
+            HEAVY_JOB_VARIABLE: HEAVY_JOB,
+            "ALERT_URL": webhook.url.replace("http", "json"),
+            "NO_GCE_CHECK": "true",
+        }
+        self.environment |= self._extra(self.emulators) if callable(self._extra) else self._extra
+        self.deploy({"churn": churn("churn")})
+        self.functions = {
+            name: self.enter_context(function_process(name, self.folder, self.environment))
+            for name in dict.fromkeys(FUNCTIONS.values())
+        }
+        for process in (model_server, *self.functions.values()):
+            process.wait_for_port()
+        self._subscribe()
+
+    def _subscribe(self):
+        for topic in ("runs", *FUNCTIONS):
+            if topic != "uploads":
+                self.emulators.create_topic(topic)
+        self.runs_subscription = self.emulators.subscribe("runs")
+        dead_letters = {"deadLetterTopic": topic_path("dead-letters"), "maxDeliveryAttempts": 5}
+        for topic, name in FUNCTIONS.items():
+            self.emulators.subscribe(
+                topic,
+                pushConfig={"pushEndpoint": f"{self.functions[name].url}/{topic_path(topic)}"},
+                deadLetterPolicy=None if topic == "dead-letters" else dead_letters,
+            )
+
+    def _run_heavy_job(self, method, path, query, body):
+        if (method, path) != ("POST", f"/v2/{HEAVY_JOB}:run"):
+            raise ApiError(404, "No such job.")
+        [overrides] = json.loads(body)["overrides"]["containerOverrides"]
+        command = [sys.executable, "-m", "dropscore.wiring.heavy_job", *overrides["args"]]
+        process = Process(command, self.folder / "heavy_job.log", self.environment)
+        self.heavy_jobs.append(self.enter_context(process).child)

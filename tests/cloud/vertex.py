@@ -1,0 +1,252 @@
+"""A stand-in for Vertex AI's REST API, which runs jobs on the local batch runner.
+
+It follows the API's definition and documented behaviour, and has never been compared with the service.
+"""
+
+import importlib
+import itertools
+import json
+import re
+import threading
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from google.protobuf.json_format import ParseError
+
+from dropscore.adapters.clock import SystemClock
+from dropscore.adapters.local.batch import LocalBatchService
+from dropscore.config.job import JobSettings
+from dropscore.config.pipeline import Model
+from dropscore.state.jobs import JobSpec, ModelVersion
+from tests.cloud.servers import ApiError, JsonServer
+
+PROJECT_NUMBER = "123456789012"
+SKLEARN_IMAGE = "us-docker.pkg.dev/vertex-ai/prediction/sklearn-cpu.1-6:latest"
+
+_PATH = re.compile(
+    r"/(?P<version>v1|v1beta1)/projects/[^/]+/locations/(?P<region>[^/]+)/"
+    r"(?P<collection>models|batchPredictionJobs)(/(?P<id>[^:]+))?(?P<cancel>:cancel)?"
+)
+_FILTER = re.compile(r'labels\.([\w-]+)=([\w-]+) AND create_time>="([^"]+)"')
+_FINAL = re.compile(r"JOB_STATE_((PARTIALLY_)?SUCCEEDED|FAILED|CANCELLED|EXPIRED)")
+_PAGE = 2
+
+
+@dataclass
+class _Job:
+    resource: dict
+    hidden_listings: int
+    spec: JobSpec | None = None
+    local_name: str | None = None
+    outcome: dict = field(default_factory=dict)
+
+
+class VertexStandIn(JsonServer):
+    """Faults, by call (`model`, `create`, `get`, `list`, `cancel`), each used once and in order:
+
+    `fail_before[call]` and `fail_after[call]` take ApiErrors; after one of the latter the call has taken
+    effect. `outcomes` takes fields that a new job shows once it has ended, such as an error.
+    """
+
+    def __init__(self, store, root, table_job=None):
+        """`table_job` takes a job with BigQuery input as a dict, runs it, and returns its outputInfo."""
+        super().__init__(self._answer)
+        self.table_job = table_job
+        self.fail_before, self.fail_after = defaultdict(deque), defaultdict(deque)
+        self.outcomes = deque()
+        # How many listings leave out each new job.
+        self.listing_lag = 0
+        self.calls = []
+        self._store = store
+        self._runner = LocalBatchService(store, SystemClock(), root, None)
+        self._models = {}
+        self._jobs = {}
+        self._numbers = itertools.count(7001)
+        self._lock = threading.RLock()
+
+    def __exit__(self, *_):
+        super().__exit__()
+        self._runner.close()
+
+    def add_model(self, model_id, url, *, version="1", aliases=("default",), **fields):
+        """`url` is where the model predicts, and `fields` are the Model resource's."""
+        resource = {
+            "versionId": version,
+            "containerSpec": {"imageUri": SKLEARN_IMAGE},
+            "supportedInputStorageFormats": ["jsonl", "bigquery", "csv", "tf-record", "file-list"],
+            "supportedDeploymentResourcesTypes": ["DEDICATED_RESOURCES", "SHARED_RESOURCES"],
+        }
+        for alias in (version, *aliases):
+            self._models[f"{model_id}@{alias}"] = url, resource | fields
+
+    def jobs(self, pipeline=None):
+        """Every job that was created, and so paid for."""
+        found = [job.resource for job in list(self._jobs.values())]
+        return [job for job in found if pipeline in (None, job["labels"].get("dropscore-pipeline"))]
+
+    def _answer(self, method, path, query, body):
+        route = _PATH.fullmatch(path)
+        if route is None:
+            raise ApiError(404, "No such method.")
+        if route["collection"] == "models":
+            call = "model"
+        elif route["id"]:
+            call = "cancel" if route["cancel"] else "get"
+        else:
+            call = "create" if method == "POST" else "list"
+        with self._lock:
+            self.calls.append((call, route["version"]))
+            if self.fail_before[call]:
+                raise self.fail_before[call].popleft()
+            answer = getattr(self, f"_{call}")(route, query, body)
+            if self.fail_after[call]:
+                raise self.fail_after[call].popleft()
+        return answer
+
+    def _model(self, route, query, body):
+        return {"name": f"{_parent(route)}/models/{route['id']}", **self._registered(route["id"])[1]}
+
+    def _registered(self, model_id):
+        if found := self._models.get(model_id if "@" in model_id else f"{model_id}@default"):
+            return found
+        raise ApiError(404, "The Model does not exist.")
+
+    def _create(self, route, query, body):
+        request = _checked(route["version"], body)
+        url, model = self._registered(request["model"].rpartition("/")[2])
+        if f"/locations/{route['region']}/" not in request["model"]:
+            raise ApiError(400, "The model must be in the job's location.")
+        if request.get("generateExplanation") and "explanationSpec" not in model | request:
+            raise ApiError(400, "Explanations need an explanation_spec on the model or the job.")
+        number = str(next(self._numbers))
+        resource = request | {
+            "name": f"{_parent(route)}/batchPredictionJobs/{number}",
+            "modelVersionId": model["versionId"],
+            "state": "JOB_STATE_PENDING",
+            "createTime": _now(),
+        }
+        job = _Job(resource, self.listing_lag, outcome=self.outcomes.popleft() if self.outcomes else {})
+        if request["inputConfig"]["instancesFormat"] != "bigquery" and "error" not in job.outcome:
+            job.spec = _local_spec(number, request, url)
+            job.local_name = self._runner.create(job.spec).name
+        self._jobs[number] = job
+        return _as_of(route, resource)
+
+    def _get(self, route, query, body):
+        job = self._job(route)
+        if not _FINAL.fullmatch(job.resource["state"]):
+            job.resource |= self._progress(job)
+        return _as_of(route, job.resource)
+
+    def _progress(self, job):
+        if job.local_name is None:
+            output = None if "error" in job.outcome else self.table_job(job.resource)
+            return {"state": "JOB_STATE_SUCCEEDED", "outputInfo": output, "endTime": _now()} | job.outcome
+        report = self._runner.get(job.local_name, job.spec)
+        fields = {
+            "state": f"JOB_STATE_{report.state}",
+            "outputInfo": {"gcsOutputDirectory": report.output.rstrip("/")},
+            "completionStats": {"successfulCount": str(report.completed), "incompleteCount": "-1"},
+            "resourcesConsumed": {"replicaHours": report.node_hours},
+        }
+        if not report.state.final:
+            return fields
+        if report.error_code:
+            fields["error"] = {"code": report.error_code, "message": report.error_message}
+        if job.resource.get("generateExplanation"):
+            self._explain(report.output)
+        return fields | {"endTime": _now()} | job.outcome
+
+    def _explain(self, folder):
+        """Each feature is credited with its own value, which tests can trace to its row."""
+        for info in list(self._store.list(folder)):
+            if "prediction.results-" in info.uri:
+                lines = [json.loads(line) for line in self._store.read(info.uri).data.splitlines()]
+                for line in lines:
+                    line["explanation"] = {"attributions": [{"featureAttributions": {"x": line["instance"]}}]}
+                text = "".join(json.dumps(line) + "\n" for line in lines)
+                self._store.write(
+                    info.uri.replace("prediction.results-", "explanation.results-"), text.encode()
+                )
+                self._store.delete(info.uri)
+
+    def _list(self, route, query, body):
+        if not (terms := _FILTER.fullmatch(query.get("filter", ""))):
+            raise ApiError(400, "The stand-in does not know this filter.")
+        start = int(query.get("pageToken", 0))
+        found = [
+            _as_of(route, job.resource)
+            for job in self._jobs.values()
+            if job.hidden_listings <= 0
+            and job.resource["name"].startswith(_parent(route))
+            and job.resource["labels"].get(terms[1]) == terms[2]
+            and datetime.fromisoformat(job.resource["createTime"]) >= datetime.fromisoformat(terms[3])
+        ]
+        if start + _PAGE < len(found):
+            return {"batchPredictionJobs": found[start:][:_PAGE], "nextPageToken": str(start + _PAGE)}
+        for job in self._jobs.values():
+            job.hidden_listings -= 1
+        return {"batchPredictionJobs": found[start:]}
+
+    def _cancel(self, route, query, body):
+        if _FINAL.fullmatch(self._get(route, query, body)["state"]):
+            raise ApiError(400, "The job has ended and cannot be cancelled.")
+        self._runner.cancel(self._job(route).local_name)
+
+    def _job(self, route):
+        if route["id"] not in self._jobs:
+            raise ApiError(404, "The BatchPredictionJob does not exist.")
+        return self._jobs[route["id"]]
+
+
+def _checked(version, body):
+    """The request with its enums spelled out, if that version of the API has all its fields."""
+    kind = importlib.import_module(f"google.cloud.aiplatform_{version}").BatchPredictionJob
+    try:
+        parsed = kind.from_json(body)
+    except ParseError as error:
+        raise ApiError(400, str(error)) from error
+    job = json.loads(
+        kind.to_json(parsed, use_integers_for_enums=False, always_print_fields_with_no_presence=False)
+    )
+    if not (0 < len(parsed.display_name) <= 128 and parsed.dedicated_resources.machine_spec.machine_type):
+        raise ApiError(400, "display_name and machine_type are required.")
+    if not all(re.fullmatch(r"[\w-]{0,63}", text) for label in parsed.labels.items() for text in label):
+        raise ApiError(400, "A label is not valid.")
+    if "bigqueryDestination" in job["outputConfig"] and (
+        parsed.instance_config.key_field or "encryptionSpec" in job
+    ):
+        raise ApiError(400, "key_field and encryption_spec are not supported with BigQuery.")
+    return {"labels": {}} | job
+
+
+def _local_spec(number, request, url):
+    return JobSpec(
+        id=number,
+        deployment="vertex",
+        pipeline="model",
+        model=ModelVersion(name=url, version=None),
+        model_settings=Model(),
+        settings=JobSettings(parameters=request.get("modelParameters"), replicas=2, seconds_per_batch=4),
+        features={},
+        format=request["inputConfig"]["instancesFormat"],
+        inputs=request["inputConfig"]["gcsSource"]["uris"],
+        instances=0,
+        output=request["outputConfig"]["gcsDestination"]["outputUriPrefix"].rstrip("/") + "/",
+        replicas=request["dedicatedResources"]["startingReplicaCount"],
+        batch_size=request["manualBatchTuningParameters"]["batchSize"],
+    )
+
+
+def _as_of(route, resource):
+    beta = route["version"] == "v1beta1"
+    return {key: value for key, value in resource.items() if beta or not key.startswith("modelMonitoring")}
+
+
+def _parent(route):
+    return f"projects/{PROJECT_NUMBER}/locations/{route['region']}"
+
+
+def _now():
+    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
