@@ -8,7 +8,8 @@ import pytest
 
 from dropscore.alerting import outbox
 from dropscore.alerting.alert import Rows
-from dropscore.alerting.channels import check_channels
+from dropscore.alerting.channels import Destination, check_channels
+from dropscore.config.alerts import Channel
 from dropscore.config.loader import parse_config
 from dropscore.errors import UsageError
 from tests.alerting.office import Office, channel
@@ -49,6 +50,12 @@ def test_every_channel_hears_what_happened_and_what_to_do(receivers):
         "count": 1,
         "run_ids": [RUN],
     }
+
+
+def test_an_alert_with_no_run_may_bring_its_own_command(receivers):
+    Office("webhook").send(kind="missed_rows", run_id=None, command="backfill --pipeline churn")
+    assert receivers.titles() == ["churn: table rows are not being scored"]
+    assert receivers.texts("webhook")[0].endswith("Next:\ndropscore backfill --pipeline churn --cloud")
 
 
 def test_a_local_alert_names_the_work_folder(receivers):
@@ -164,6 +171,21 @@ def test_a_channel_that_cannot_work_is_named_without_its_url(monkeypatch, value,
     with pytest.raises(UsageError, match=re.escape(advice)) as caught:
         check_channels(Office("hook").services.config)
     assert TOKEN not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("url", "pages"),
+    [
+        ("https://hooks.slack.com/services/T000/B000/XXXX", False),
+        ("https://chat.googleapis.com/v1/spaces/AAAA/messages?key=K&token=T%3D", False),
+        ("https://x.westus.logic.azure.com:443/workflows/0a1b/triggers/manual/paths/invoke?sig=S", False),
+        ("mailtos://user:password@example.com:587?from=a@example.com&to=b@example.com", False),
+        ("pagerduty://INTEGRATION@API?region=eu", True),
+        ("opsgenie://KEY", True),
+    ],
+)
+def test_urls_are_read_as_the_services_give_them(url, pages):
+    assert Destination(Channel(url=url), "alerts.0").pages == pages
 
 
 def test_a_secret_may_be_part_of_a_url_and_end_in_a_line_break(receivers, monkeypatch):

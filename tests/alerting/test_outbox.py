@@ -10,6 +10,7 @@ from datetime import timedelta
 import pytest
 
 from dropscore.alerting import outbox
+from dropscore.alerting.alert import Rows
 from tests.alerting.office import Office
 from tests.alerting.receivers import CHANNELS
 
@@ -133,6 +134,17 @@ def test_a_storm_is_a_few_digests_and_pages_until_its_last_file_is_mended(receiv
     assert [action for action, name in receivers.pages() if name == storm] == ["trigger", "resolve"]
     assert sum(body["dropscore"]["count"] for body in receivers.got["webhook"]) == 101
     assert len(receivers.got["webhook"]) <= 10
+
+
+def test_five_hundred_successes_are_a_few_messages_and_no_page(receivers):
+    office = Office("webhook", "pagerduty")
+    for number in range(500):
+        office.send(number, "published", rows=Rows(received=3, scored=2, rejected=1, failed=0), cost_usd=0.02)
+    office.wait(6)
+    assert receivers.titles() == ["churn: scores published"] * 3 + ["churn: 497 runs published"]
+    assert "Rows: 1,491 received, 994 scored, 497 rejected, 0 failed" in receivers.texts("webhook")[-1]
+    assert "Cost: $9.94" in receivers.texts("webhook")[-1]
+    assert receivers.pages() == []
 
 
 def test_after_a_calm_alerts_go_at_once_again(receivers):

@@ -9,7 +9,16 @@ from dropscore.errors import Fault
 from dropscore.state.records import Data
 
 AlertKind = Literal[
-    "published", "refused", "held", "failed", "stuck", "over_budget", "skew", "dead_letter", "overdue"
+    "published",
+    "refused",
+    "held",
+    "failed",
+    "stuck",
+    "over_budget",
+    "skew",
+    "dead_letter",
+    "overdue",
+    "missed_rows",
 ]
 SEVERITY: dict[AlertKind, Severity] = {
     "published": "info",
@@ -18,6 +27,7 @@ SEVERITY: dict[AlertKind, Severity] = {
     "held": "error",
     "over_budget": "error",
     "overdue": "error",
+    "missed_rows": "error",
     "failed": "critical",
     "stuck": "critical",
     "dead_letter": "critical",

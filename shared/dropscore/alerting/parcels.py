@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from dropscore.alerting.alert import Alert
 from dropscore.alerting.mailbox import ChannelState
 
+_NEVER_RESOLVED = ("published", "dead_letter", "missed_rows")
+
 
 @dataclass(frozen=True)
 class Parcel:
@@ -20,7 +22,7 @@ class Parcel:
             if alert.resolves:
                 if known and known.cleared_by(alert):
                     del state.incidents[alert.incident]
-            elif self.keys and alert.kind not in ("published", "dead_letter"):
+            elif self.keys and alert.kind not in _NEVER_RESOLVED:
                 state.open(alert, self.keys[0])
 
 

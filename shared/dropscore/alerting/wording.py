@@ -15,6 +15,7 @@ from dropscore.services import Services
 
 _CONSOLE = "https://console.cloud.google.com"
 _JOB = re.compile(r"projects/[^/]+/locations/(?P<region>[\w-]+)/batchPredictionJobs/(?P<id>\w+)")
+_TABLE = re.compile(r"bq://([\w-]+)\.(\w+)\.([\w-]+)")
 # Together these keep a message inside the 3,000 characters of a Slack section.
 _REASON, _NAME, _LISTED = 500, 200, 3
 
@@ -29,6 +30,7 @@ _TITLES: dict[AlertKind, tuple[str, str]] = {
     "skew": ("skew found", "runs with skew"),
     "dead_letter": ("message parked", "messages parked"),
     "overdue": ("data did not arrive", "deadlines missed"),
+    "missed_rows": ("table rows are not being scored", "gaps in a table's scores"),
 }
 _FAULTS = {"supplier": "supplier (the data)", "model": "model", "platform": "platform"}
 _VISIBLE = {"none": "nothing", "some": "some scores may be visible, with no receipt yet", "all": "yes"}
@@ -188,9 +190,8 @@ def _link(alert: Alert, place: Place) -> str:
     source = alert.source or ""
     if job := _JOB.fullmatch(alert.job or ""):
         return f"{_CONSOLE}/agent-platform/locations/{job['region']}/batch-predictions/{job['id']}?{project}"
-    if source.startswith("bq://"):
-        owner, dataset, table = (quote(part) for part in source.removeprefix("bq://").split(".", 2))
-        return f"{_CONSOLE}/bigquery?{project}&p={owner}&d={dataset}&t={table}&page=table"
+    if table := _TABLE.fullmatch(source):
+        return f"{_CONSOLE}/bigquery?{project}&p={table[1]}&d={table[2]}&t={table[3]}&page=table"
     if source.startswith("gs://"):
         bucket, *folders = source.removeprefix("gs://").split("/")[:-1] or [""]
         path = quote("/".join([bucket, *folders]))
