@@ -116,6 +116,13 @@ def test_an_ordinary_name_is_shown_as_it_is(receivers, name):
         assert f"Source: gs://drops.example.com/{name}\n" in receivers.texts(each)[0]
 
 
+def test_advice_can_be_copied(receivers):
+    reason = "Cannot read bq://p1.crm.customers (bigquery.tables.get). "
+    reason += "Grant roles/bigquery.dataViewer; see docs/tables.md."
+    Office("webhook").send(source="bq://p1.crm.customers", reason=reason)
+    assert reason in receivers.texts("webhook")[0]
+
+
 def test_alerts_are_routed_by_pipeline_and_severity(receivers):
     office = Office(
         channel("slack", pipelines=["fraud"]),

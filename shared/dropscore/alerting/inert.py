@@ -29,9 +29,10 @@ _GROUPS: dict[str, type[Settings]] = {
     "job": JobSettings,
     "limits": Limits,
 }
-# The settings that our own advice may name.
+# Dotted names that our own advice holds, and people copy: settings, roles, permissions and manual pages.
 _KEYS = "|".join(rf"{name}\.{key}" for name, group in _GROUPS.items() for key in group.model_fields)
-_SETTING = rf"(?<![\w./-])(?:{_KEYS})\b(?![./-]\w)"
+_IAM = r"(?:roles/)?(?:storage|pubsub|aiplatform|bigquery|run|iam)(?:\.[a-zA-Z]+){1,2}"
+_OWN_NAME = rf"(?<![\w./@-])(?:{_KEYS}|{_IAM}|docs/[a-z]+\.md)\b(?![./-]\w)"
 
 
 def plain(text: str, limit: int) -> str:
@@ -55,9 +56,15 @@ def name(uri: str, limit: int) -> str:
 
 def sentence(text: str, limit: int, source: str | None) -> str:
     """Our own words, which may quote the names of files and of their columns."""
+    text = plain(text, limit)
+    around = text.split(plain(source, limit)) if source else [text]
+    return name(source or "", limit).join(_advice(piece, source) for piece in around)
+
+
+def _advice(text: str, source: str | None) -> str:
     bucket = _BUCKET.match(source or "")
-    own = f"{re.escape(bucket[0])}|{_SETTING}" if bucket else _SETTING
-    pieces = re.split(f"({own})", plain(text, limit))
+    own = f"{re.escape(bucket[0])}|{_OWN_NAME}" if bucket else _OWN_NAME
+    pieces = re.split(f"({own})", text)
     return "".join(piece if index % 2 else _unlinked(piece) for index, piece in enumerate(pieces))
 
 
