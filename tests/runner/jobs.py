@@ -18,10 +18,10 @@ class Bench:
         self.settings = pipeline(
             settings | {"model": {"name": model_name(self.model), **settings.get("model", {})}}
         )
-        self.restart()
+        self.service = self.new_service()
 
-    def restart(self):
-        self.service = LocalBatchService(self.store, SystemClock(), "gs://state/", self.model)
+    def new_service(self):
+        return LocalBatchService(self.store, SystemClock(), "gs://state/", self.model)
 
     def describe(self, instances, format="jsonl"):
         lines = instances if format == "file-list" else map(json.dumps, instances)
@@ -34,6 +34,7 @@ class Bench:
             model_settings=self.settings.model,
             settings=self.settings.job,
             features={name: feature.type for name, feature in self.settings.features.items()},
+            nullable=[name for name, feature in self.settings.features.items() if feature.nullable],
             format=format,
             inputs=["gs://state/shard"],
             instances=len(instances),

@@ -1,6 +1,7 @@
 """Opens a saved scikit-learn or XGBoost model."""
 
 import json
+import sys
 import warnings
 from pathlib import Path
 from typing import Any
@@ -27,19 +28,22 @@ def load_model(path: Path) -> Any:
         if error.name in _MODELS_EXTRA:
             reason = f"Saved models need {error.name}; install dropscore with its extra: dropscore[models]."
         else:
-            reason = f"The model {path} needs the module {error.name}; install it beside dropscore."
+            reason = (
+                f"The model {path} needs the module {error.name}; install it, or put it beside the model."
+            )
         raise Refusal(reason, fault="model") from error
     except Exception as error:
-        cause = str(error).partition("\n")[0][:200] if isinstance(error, AttributeError) else None
-        raise Refusal(
-            f"The model {path} uses code that is not installed here ({cause}); move your own classes and "
-            "functions to a module that can be imported, and save the model again."
-            if cause
-            else f"{path} is not a saved model, or is damaged; save it with joblib.dump, or with XGBoost's "
-            "save_model as .json or .ubj.",
-            fault="model",
-            detail=f"{type(error).__name__}: {error}",
-        ) from error
+        if isinstance(error, AttributeError) and "__main__" in str(error):
+            reason = (
+                f"The model {path} uses code from the script that trained it; move that code to a module "
+                "beside the model, and save the model again."
+            )
+        else:
+            reason = (
+                f"Cannot load the model {path} ({type(error).__name__}); save it with joblib.dump, or with "
+                "XGBoost's save_model as .json or .ubj, using the library versions installed here."
+            )
+        raise Refusal(reason, fault="model", detail=str(error)[:500]) from error
 
 
 def unreadable(path: Path, error: OSError) -> Refusal:
@@ -51,18 +55,33 @@ def unreadable(path: Path, error: OSError) -> Refusal:
 
 
 def _load_pickle(path: Path) -> Any:
-    import joblib
     from sklearn.exceptions import InconsistentVersionWarning
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            return joblib.load(path)
+            return _unpickle(path)
         finally:
             # Another release may score the model differently, or be the reason that it did not load.
             for warning in caught:
                 if isinstance(warning.message, InconsistentVersionWarning):
                     _require_same_release(path, warning.message)
+
+
+def _unpickle(path: Path) -> Any:
+    import joblib
+
+    try:
+        return joblib.load(path)
+    except ModuleNotFoundError as error:
+        # A model's own transformers may lie beside it, which is also how they reach the container.
+        if not any((path.parent / f"{error.name}{end}").is_file() for end in (".py", "/__init__.py")):
+            raise
+    sys.path.append(str(path.parent))
+    try:
+        return joblib.load(path)
+    finally:
+        sys.path.remove(str(path.parent))
 
 
 def _require_same_release(path: Path, warning: Any) -> None:

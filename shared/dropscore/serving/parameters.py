@@ -1,6 +1,6 @@
 """What the predictor must know about the instances, and how that travels to the serving container."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Self
 
 from pydantic import JsonValue
@@ -28,14 +28,18 @@ class Signature(Settings):
     model: Model
 
     @classmethod
-    def of(cls, spec: JobSpec) -> Self:
-        columns = (Column(name=name, type=kind) for name, kind in spec.features.items())
-        return cls(columns=tuple(columns), model=spec.model_settings.model_copy(update={"name": None}))
+    def of(cls, types: Mapping[str, str], nullable: Collection[str], model: Model) -> Self:
+        columns = (Column(name=name, type=kind, nullable=name in nullable) for name, kind in types.items())
+        return cls(columns=tuple(columns), model=model.model_copy(update={"name": None}))
+
+    @classmethod
+    def of_job(cls, spec: JobSpec) -> Self:
+        return cls.of(spec.features, spec.nullable, spec.model_settings)
 
 
 def for_container(spec: JobSpec) -> JsonValue:
     """The `parameters` of every request to our container, which has no use for `job.parameters`."""
-    return {KEY: Signature.of(spec).model_dump(mode="json", exclude_defaults=True)}
+    return {KEY: Signature.of_job(spec).model_dump(mode="json", exclude_defaults=True)}
 
 
 def is_our_container(image_uri: str, env: Mapping[str, str]) -> bool:

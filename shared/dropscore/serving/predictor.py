@@ -5,17 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from dropscore.errors import Refusal
-from dropscore.serving.loading import load_model
 from dropscore.serving.parameters import Signature
-
-_METHODS = (
-    "predict",
-    "predict_proba",
-    "predict_log_proba",
-    "decision_function",
-    "transform",
-    "score_samples",
-)
+from dropscore.serving.saved_model import SavedModel
 
 
 def saved_model_features(path: Path | str) -> list[str] | None:
@@ -23,60 +14,9 @@ def saved_model_features(path: Path | str) -> list[str] | None:
     return SavedModel(Path(path)).needed
 
 
-class SavedModel:
-    """A loaded model, and what it says about its input."""
-
-    def __init__(self, path: Path) -> None:
-        self.model = load_model(path)
-        self.kind = type(self.model).__name__
-        if not any(hasattr(self.model, method) for method in _METHODS):
-            raise Refusal(
-                f"{path} holds a {self.kind}, which cannot predict; save the fitted model itself.",
-                fault="model",
-            )
-        first = _first_step(self.model)
-        self.is_booster = hasattr(self.model, "inplace_predict")
-        self._require_fitted(path)
-        # Set when the table goes straight to XGBoost, which takes only numbers and categories.
-        self.booster = first.get_booster() if hasattr(first, "get_booster") else None
-        if self.is_booster:
-            self.booster = self.model
-            names, self.width = self.model.feature_names, self.model.num_features()
-        else:
-            names = getattr(self.model, "feature_names_in_", getattr(first, "feature_names_in_", None))
-            self.width = getattr(self.model, "n_features_in_", None)
-        self.names = None if names is None else [str(name) for name in names]
-        self.needed = self.names and _without_dropped(self.names, first)
-        self.categorical = self._categorical(path)
-
-    def _require_fitted(self, path: Path) -> None:
-        from sklearn.exceptions import NotFittedError
-        from sklearn.utils.validation import check_is_fitted
-
-        # A user's own class need not mark itself as fitted.
-        if type(self.model).__module__.startswith(("sklearn.", "xgboost.sklearn")):
-            try:
-                check_is_fitted(self.model)
-            except NotFittedError as error:
-                raise Refusal(
-                    f"The model {path} has not been trained; call fit before saving it.", fault="model"
-                ) from error
-
-    def _categorical(self, path: Path) -> list[str]:
-        if self.booster is None or not self.names:
-            return []
-        kinds = self.booster.feature_types or []
-        names = [name for name, kind in zip(self.names, kinds, strict=False) if kind == "c"]
-        # Without them, a category's code would depend on which other rows are in the batch.
-        if names and not (
-            hasattr(self.booster, "get_categories") and not self.booster.get_categories().empty()
-        ):
-            raise Refusal(
-                f"The model {path} has categorical features but does not hold their categories; train it on "
-                "a pandas table with XGBoost 3.1 or later.",
-                fault="model",
-            )
-        return names
+def complaint(error: Exception) -> str:
+    """What a model raised, short enough for an error file. It may quote a cell."""
+    return f"{type(error).__name__}: {error}".partition("\n")[0][:500]
 
 
 class Predictor:
@@ -112,9 +52,11 @@ class Predictor:
         return predictions
 
     def _model_input(self, instances: Sequence[Any]) -> Any:
-        from dropscore.serving.table import inferred_table, typed_table
+        from dropscore.serving.table import for_xgboost, inferred_table, typed_table
 
         saved = self._saved
+        if saved.takes_objects and isinstance(instances[0], dict):
+            return instances
         if self._columns:
             table = typed_table(instances, self._columns, self._layout)
         elif saved.needed and isinstance(instances[0], dict):
@@ -127,8 +69,7 @@ class Predictor:
             table = inferred_table(instances, saved.names or [str(n) for n in range(saved.width)])
 
         if saved.booster is not None:
-            kinds = {name: float for name, kind in table.dtypes.items() if kind.kind == "O"}
-            table = table.astype(kinds | dict.fromkeys(saved.categorical, "category"))
+            table = for_xgboost(table, saved.categories)
         if saved.names:
             return table[[name for name in saved.names if name in table]]
         if saved.width is not None:
@@ -139,8 +80,8 @@ class Predictor:
 
     def _find_method(self, name: str) -> Any:
         model = self._saved.model
-        if not hasattr(model, name):
-            offered = " or ".join(method for method in _METHODS if hasattr(model, method))
+        if name not in self._saved.methods:
+            offered = " or ".join(self._saved.methods)
             raise _misfit(f"The model, a {self._saved.kind}, has no {name}; set model.method to {offered}.")
         if self._saved.is_booster:
             from xgboost import DMatrix
@@ -169,20 +110,6 @@ class Predictor:
                 f"The features do not fit the model: {', and '.join(problems)}. Name each feature as the "
                 "model does, with `from` where the column is named otherwise."
             )
-
-
-def _first_step(model: Any) -> Any:
-    model = getattr(model, "best_estimator_", model)
-    return _first_step(model.steps[0][1]) if hasattr(model, "steps") else model
-
-
-def _without_dropped(names: list[str], first: Any) -> list[str]:
-    """A ColumnTransformer remembers columns that it drops, such as the id, and does not need them."""
-    inputs = getattr(first, "_transformer_to_input_indices", None)
-    if inputs is None:
-        return names
-    used = {index for name, step, _ in first.transformers_ if step != "drop" for index in inputs[name]}
-    return [name for index, name in enumerate(names) if index in used]
 
 
 def _listed(names: list[str]) -> str:

@@ -1,6 +1,6 @@
 """Turns instances into typed columns. A column's type never depends on the other rows in the batch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -29,6 +29,17 @@ def inferred_table(instances: Sequence[Any], names: Sequence[str]) -> pd.DataFra
         {name: _objects(values).infer_objects() for name, values in zip(names, cells, strict=True)},
         copy=False,
     )
+
+
+def for_xgboost(table: pd.DataFrame, categories: Mapping[str, list[Any]]) -> pd.DataFrame:
+    """XGBoost takes only numbers, and categories coded as they were in training."""
+    for name, known in categories.items():
+        codes = pd.Index(known).get_indexer(table[name])
+        unknown = table[name][(codes < 0) & table[name].notna()]
+        if len(unknown):
+            raise ValueError(f"the model was not trained on {unknown.iloc[0]!r} in {name!r}")
+        table[name] = pd.Categorical.from_codes(codes, known)
+    return table.astype({name: float for name, kind in table.dtypes.items() if kind.name == "object"})
 
 
 def _by_column(instances: Sequence[Any], names: Sequence[str], layout: str) -> Sequence[Sequence[Any]]:

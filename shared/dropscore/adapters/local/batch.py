@@ -13,10 +13,10 @@ from dropscore.adapters.local.endpoint import Endpoint, EndpointScorer, without_
 from dropscore.adapters.local.job import LocalJob
 from dropscore.adapters.local.model_file import ModelFile, TableScorer
 from dropscore.config.pipeline import Pipeline
-from dropscore.errors import DropscoreError, NotFound, Refusal, Unavailable, UsageError
+from dropscore.errors import DropscoreError, NotFound, Refusal, Unavailable
 from dropscore.logs import log
 from dropscore.ports import Clock, Store
-from dropscore.serving.parameters import Column, Signature
+from dropscore.serving.parameters import Signature
 from dropscore.serving.predictor import Predictor
 from dropscore.state.jobs import JobReport, JobSpec, JobState, ModelVersion
 
@@ -34,12 +34,7 @@ _INTERRUPTED: Ending = (
 
 def model_name(model: str) -> str:
     """What may be stored and shown of a `--model` value: an absolute path, or a URL without its secrets."""
-    if not _is_url(model):
-        return str(Path(model).expanduser().absolute())
-    try:
-        return without_secrets(model)
-    except ValueError as error:
-        raise UsageError("The model's URL is not valid; write it as http://HOST:PORT/PATH.") from error
+    return without_secrets(model) if _is_url(model) else str(Path(model).expanduser().absolute())
 
 
 def _is_url(model: str) -> bool:
@@ -75,8 +70,9 @@ class LocalBatchService:
         if isinstance(model, Endpoint):
             return ModelVersion(name=name, version=None)
         version, saved = model.load()
-        columns = (Column(name=key, type=feature.type) for key, feature in settings.features.items())
-        Predictor(saved, Signature(columns=tuple(columns), model=settings.model))
+        types = {key: feature.type for key, feature in settings.features.items()}
+        # Made only to be refused now, before any row is read.
+        Predictor(saved, Signature.of(types, (), settings.model))
         return ModelVersion(name=name, version=version)
 
     def create(self, spec: JobSpec) -> JobReport:
@@ -146,7 +142,7 @@ class LocalBatchService:
                 f"The model {spec.model.name} has changed since the run began; put the earlier file back, or "
                 "score the input again with the new one."
             )
-        return TableScorer(Predictor(saved, Signature.of(spec)), stopping)
+        return TableScorer(Predictor(saved, Signature.of_job(spec)), stopping)
 
     def _run(self, running: _Running, spec: JobSpec) -> None:
         job = running.job
@@ -196,6 +192,8 @@ class LocalBatchService:
 
 def _ended(report: JobReport, ending: Ending, at: datetime) -> JobReport:
     state, code, message = ending
+    # Only a crash can quote a cell.
+    cause = message if state == JobState.FAILED and code != scorer.INTERNAL else None
     return report.model_copy(
-        update={"state": state, "error_code": code, "error_message": message, "ended": at}
+        update={"state": state, "error_code": code, "error_message": message, "cause": cause, "ended": at}
     )

@@ -5,14 +5,16 @@ import random
 import threading
 import time
 from collections import Counter
-from urllib.parse import unquote, urlsplit, urlunsplit
+from contextlib import suppress
+from urllib.parse import unquote
 
 import urllib3
 from pydantic import JsonValue
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, InvalidHeader, ReadTimeoutError, SSLError
+from urllib3.util import Url, parse_url
 
 from dropscore.adapters.local.scorer import Failure, ModelDown, Reply
-from dropscore.errors import Refusal
+from dropscore.errors import UsageError
 from dropscore.serving.parameters import WANTS_PARAMETERS, for_container
 from dropscore.state.jobs import JobSpec
 
@@ -39,21 +41,24 @@ _ADVICE = {401: _NOT_ALLOWED, 403: _NOT_ALLOWED} | dict.fromkeys(
 
 
 def without_secrets(url: str) -> str:
-    parts = urlsplit(url)
-    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+    return _parsed(url)._replace(auth=None, query=None, fragment=None).url
+
+
+def _parsed(url: str) -> Url:
+    with suppress(ValueError):
+        if (parts := parse_url(url)).host:
+            return parts
+    raise UsageError(
+        "The model's URL is not valid; write it as http://HOST:PORT/PATH, with any password percent-encoded."
+    )
 
 
 class Endpoint:
     """A predict URL and its kept-alive connections, shared by the jobs of one process."""
 
     def __init__(self, url: str) -> None:
-        try:
-            parts = urllib3.util.parse_url(url)
-            self._pool = urllib3.connection_from_url(url, maxsize=_MAX_CONNECTIONS, retries=False)
-        except ValueError as error:
-            raise Refusal(
-                "The model's URL is not valid; write it as http://HOST:PORT/PATH.", fault="model"
-            ) from error
+        parts = _parsed(url)
+        self._pool = urllib3.connection_from_url(url, maxsize=_MAX_CONNECTIONS, retries=False)
         self.name = without_secrets(url)
         self._target = parts.request_uri
         self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
@@ -154,8 +159,6 @@ class EndpointScorer:
 
     def _post(self, instances: list[bytes]) -> Reply | Failure:
         endpoint, body_end = self._endpoint, self._body_end
-        # A server that has answered before may be restarting, and is worth waiting for.
-        known = endpoint.answered_at is not None
         try:
             response = endpoint.post(
                 b'{"instances": [%b]%b' % (b", ".join(instances), body_end), self._patience
@@ -163,13 +166,16 @@ class EndpointScorer:
         except SSLError as error:
             raise self._down("failed the TLS handshake; check its certificate, or use http://") from error
         except ConnectTimeoutError as error:
-            wait = self._patience / 2 if known else _FIRST_CONTACT_SECONDS
+            # A server that has answered before may be restarting, and is worth waiting for.
+            wait = self._patience / 2 if endpoint.answered_at else _FIRST_CONTACT_SECONDS
             advice = "start it, or check the URL's host and port"
             raise _NotNow(503, "cannot be reached", advice, wait=wait) from error
         except ReadTimeoutError as error:
             cause = f"gave no answer in {self._patience:g} s"
             advice = "restart it or, if it is just slow, raise job.seconds_per_batch"
-            raise _NotNow(504, cause, advice, wait=self._patience * 1.5 * known) from error
+            # Long enough for one more try, if the server has ever answered.
+            wait = self._patience * 1.5 if endpoint.answered_at else 0
+            raise _NotNow(504, cause, advice, wait=wait) from error
         except HTTPError:
             return _DROPPED
         if response.status in _BUSY:

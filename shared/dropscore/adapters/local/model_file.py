@@ -9,7 +9,8 @@ import orjson
 
 from dropscore.adapters.local.scorer import Failure, Reply
 from dropscore.serving.loading import unreadable
-from dropscore.serving.predictor import Predictor, SavedModel
+from dropscore.serving.predictor import Predictor, complaint
+from dropscore.serving.saved_model import SavedModel
 
 # Once this many rows in a row have raised, a piece is taken apart only if a sample of it has a good row.
 _STREAK = 1000
@@ -84,6 +85,6 @@ class TableScorer:
         try:
             predictions = self._predictor.predict(list(map(orjson.loads, instances)))
         except Exception as error:
-            return f"{type(error).__name__}: {error}"[:500]
+            return complaint(error)
         self._streak = 0
         return predictions
