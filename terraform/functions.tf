@@ -24,11 +24,13 @@ locals {
   config_uri = "gs://${google_storage_bucket_object.config.bucket}/${google_storage_bucket_object.config.name}"
 }
 
-# Functions read it once, at start-up. A change gives it a new name, and so gives them a new revision.
+# A change gives it a new name, so new settings go live together with the code and grants that they need.
 resource "google_storage_bucket_object" "config" {
   bucket = google_storage_bucket.code.name
   name   = "config/${filesha256(var.config)}.yaml"
   source = var.config
+  # A worker that was started just before a deploy has yet to read the old one.
+  deletion_policy = "ABANDON"
 
   lifecycle {
     create_before_destroy = true

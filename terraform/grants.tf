@@ -13,6 +13,7 @@ locals {
 
   model_projects    = toset([for project in data.google_project.of_model : project.project_id])
   bigquery_projects = length(local.staging_datasets) > 0 ? [local.project] : []
+  secret_ids        = [for secret in local.secrets : "projects/${local.project}/secrets/${secret}"]
   hint_topics       = [for topic in ["uploads", "tables", "ticks", "job-states", "alerts"] : local.topic_ids[topic]]
 
   rules = {
@@ -29,6 +30,8 @@ locals {
       { role = "bigquery.dataViewer", on = local.source_datasets, to = concat(["on_table_change"], local.operators) },
       { role = "bigquery.dataEditor", on = local.staging_datasets, to = concat(["on_table_change"], local.publishers, local.vertex_agents) },
       { role = "bigquery.dataEditor", on = local.output_datasets, to = local.publishers },
+      { role = "bigquery.metadataViewer", on = local.output_datasets, to = ["on_table_change"] },
+      { role = "bigquery.metadataViewer", on = local.source_datasets, to = local.publishers },
       { role = "bigquery.dataViewer", on = setunion(local.staging_datasets, local.output_datasets), to = local.operators },
     ]
     topic = [
@@ -54,7 +57,8 @@ locals {
       { role = "iam.serviceAccountTokenCreator", on = ["${local.deployment}-push@${local.project}.iam.gserviceaccount.com"], to = ["pubsub agent"] },
     ]
     secret = [
-      { role = "secretmanager.secretAccessor", on = [for secret in local.secrets : "projects/${local.project}/secrets/${secret}"], to = ["on_alert"] },
+      { role = "secretmanager.secretAccessor", on = local.secret_ids, to = ["on_alert"] },
+      { role = "secretmanager.viewer", on = local.secret_ids, to = local.operators },
     ]
     service = [
       { role = "run.invoker", on = [for name in local.service_names : "${local.run_parent}/services/${name}"], to = ["push"] },

@@ -4,6 +4,26 @@ locals {
   channels     = concat([for channel in google_monitoring_notification_channel.email : channel.id], tolist(var.monitoring_channels))
   our_services = "one_of(${join(", ", [for name in local.service_names : jsonencode(name)])})"
 
+  # By the log line that each one counts.
+  logged = {
+    # Unlike an absence condition, this also fires if the tick has never run.
+    tick_done = {
+      title    = "the tick has stopped"
+      function = "on_tick"
+      query    = "absent(sum(increase(%s[5m])) > 0)"
+      duration = "600s"
+      advice   = "No tick has finished for 15 minutes, so no job is being started or collected."
+    }
+    # on_alert keeps what a channel turns away and answers 200, so this shows nowhere else.
+    alert_not_sent = {
+      title    = "alerts are not being delivered"
+      function = "on_alert"
+      query    = "sum(increase(%s[15m])) > 2"
+      duration = "0s"
+      advice   = "A channel is down or its secret is wrong. Its alerts are kept until it takes them."
+    }
+  }
+
   # Each fires when its metric, summed over ten minutes, passes `above`.
   failures = {
     "dead letters" = {
@@ -42,24 +62,27 @@ resource "google_monitoring_notification_channel" "email" {
   labels       = { email_address = each.key }
 }
 
-resource "google_logging_metric" "ticks" {
-  name   = "${local.identifier}_ticks"
-  filter = "resource.labels.service_name=\"${local.service_names.on_tick}\" AND jsonPayload.message=\"tick_done\""
+resource "google_logging_metric" "line" {
+  for_each = local.logged
+
+  name   = "${local.identifier}_${each.key}"
+  filter = "resource.labels.service_name=\"${local.service_names[each.value.function]}\" AND jsonPayload.message=\"${each.key}\""
 }
 
-resource "google_monitoring_alert_policy" "tick_stopped" {
-  display_name          = "${local.deployment}: the tick has stopped"
+resource "google_monitoring_alert_policy" "logged" {
+  for_each = local.logged
+
+  display_name          = "${local.deployment}: ${each.value.title}"
   combiner              = "OR"
   severity              = "CRITICAL"
   notification_channels = local.channels
 
   conditions {
-    display_name = "No tick has finished for 15 minutes"
+    display_name = each.value.title
 
-    # Unlike an absence condition, this also fires if the tick has never run.
     condition_prometheus_query_language {
-      query    = "absent(sum(increase(logging_googleapis_com:user_${google_logging_metric.ticks.name}{monitored_resource=\"cloud_run_revision\"}[5m])) > 0)"
-      duration = "600s"
+      query    = format(each.value.query, "logging_googleapis_com:user_${google_logging_metric.line[each.key].name}{monitored_resource=\"cloud_run_revision\"}")
+      duration = each.value.duration
       # Cloud Monitoring takes minutes to learn of a new metric, which would fail the first apply.
       disable_metric_validation = true
     }
@@ -67,7 +90,7 @@ resource "google_monitoring_alert_policy" "tick_stopped" {
 
   documentation {
     mime_type = "text/markdown"
-    content   = "No job is being started or collected. Run `dropscore doctor`, then read the log of ${local.service_names.on_tick}."
+    content   = "${each.value.advice} Run `dropscore doctor`, then read the log of ${local.service_names[each.value.function]}."
   }
 
   depends_on = [google_cloud_scheduler_job.tick]

@@ -24,6 +24,7 @@ READING_ROLES = {
     "monitoring.viewer",
     "pubsub.viewer",
     "run.viewer",
+    "secretmanager.viewer",
     "storage.bucketViewer",
     "storage.objectViewer",
 }
@@ -178,7 +179,13 @@ def test_every_monitoring_alert_reaches_someone(state):
         policy["display_name"].partition(": ")[2]: policy["notification_channels"] for policy in policies
     } == {
         name: [channel["id"]]
-        for name in ("the tick has stopped", "dead letters", "function errors", "worker errors")
+        for name in (
+            "the tick has stopped",
+            "alerts are not being delivered",
+            "dead letters",
+            "function errors",
+            "worker errors",
+        )
     }
 
 

@@ -1,0 +1,35 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+
+class Environment:
+    """A new virtual environment, whose commands cannot see the checkout."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.bin = folder / "venv" / "bin"
+        self.variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+
+    def run(self, program, *arguments):
+        done = subprocess.run(
+            [self.bin / program, *arguments],
+            cwd=self.folder,
+            env=self.variables,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def install(self, *arguments):
+        self.run("pip", "install", "--quiet", "--no-compile", *arguments)
+
+
+@pytest.fixture
+def clean(tmp_path):
+    (tmp_path / "clean").mkdir()
+    return Environment(tmp_path / "clean")
