@@ -105,6 +105,12 @@ def test_only_result_files_in_the_jobs_own_folder_are_read(staging):
     assert run.assembled.failed == 2
 
 
+def test_text_beyond_ascii_needs_no_parser(staging):
+    run = staging.prepare({}, '["Zürich 😀"]\n', "drop.jsonl")
+    collected = staging.collect([run], [result(["Zürich 😀"], "é", ensure_ascii=False)])
+    assert (staging.scores(run, "_row"), collected.parsed) == ([(1, "é")], 0)
+
+
 def test_an_instance_with_a_prediction_of_its_own_is_not_cut_there(staging):
     settings = {"id": "id", "features": {"a": "int", "prediction": "float"}, "model": {"instance": "object"}}
     run = staging.prepare(settings, "id,a,prediction\nx,1,0.25\n")

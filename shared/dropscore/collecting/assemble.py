@@ -11,6 +11,7 @@ import polars as pl
 
 from dropscore.collecting import gate, rule, shapes
 from dropscore.collecting.answers import AnswerFiles
+from dropscore.collecting.conventions import LONGEST_PREDICTION
 from dropscore.collecting.formats import as_text, encoded
 from dropscore.collecting.rejects import RejectsFile, id_column
 from dropscore.collecting.shapes import Shape
@@ -21,8 +22,6 @@ from dropscore.parallel import mapped
 from dropscore.ports import Store
 from dropscore.rowwork import Step
 from dropscore.state.runs import Assembled, RejectCount, Run
-
-_LONGEST_VALUE = 200
 
 
 @dataclass(frozen=True)
@@ -177,7 +176,7 @@ class _Writer:
             _id=as_text(rows[self._id].gather(failed["at"])) if self._id else pl.lit(None, pl.String),
             stage=pl.lit("model"),
             column=pl.when("answered").then(pl.lit("prediction")),
-            value=pl.col("value").str.head(_LONGEST_VALUE),
+            value=pl.col("value").str.head(LONGEST_PREDICTION),
             reason=pl.coalesce(
                 "reason", pl.when(contested).then(pl.lit(rule.CONTESTED)), pl.lit(self._unanswered_reason)
             ),

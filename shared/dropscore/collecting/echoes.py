@@ -22,18 +22,16 @@ def split(lines: pl.Series) -> pl.DataFrame:
     first, space = opening.groups() if opening else ("instance", " ")
     second = "prediction" if first == "instance" else "instance"
     head, middle = f'{{"{first}":{space}', f',{space}"{second}":{space}'
-    line, at = pl.col("line"), pl.col("at").cast(pl.Int64)
+    line, at = pl.col("line"), pl.col("at")
     framed = line.str.starts_with(head) & line.str.ends_with("}")
-    # Places count bytes, so the cuts are made in bytes.
-    raw = pl.when(at.is_not_null()).then(line.cast(pl.Binary))
-    rest = at + len(middle)
     halves = (
         lines.to_frame("line")
         .with_columns(at=pl.when(framed).then(line.str.find(middle, literal=True)))
         .select(
-            raw.bin.slice(len(head), at - len(head)).cast(pl.String).alias(first),
-            raw.bin.slice(rest, line.str.len_bytes() - rest - 1).cast(pl.String).alias(second),
+            line.str.slice(len(head), at - len(head)).alias(first),
+            line.str.slice(at + len(middle)).str.strip_suffix("}").alias(second),
         )
+        .select(pl.when(pl.col(second).is_not_null()).then(pl.all()).name.keep())
     )
     return classify(halves["prediction"]).with_columns(
         explanation=pl.lit(None, pl.String),

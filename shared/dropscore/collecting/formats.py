@@ -5,14 +5,12 @@ from collections.abc import Callable
 
 import polars as pl
 
-# Spreadsheets skip leading white space, and take the full-width signs for the plain ones.
-_FORMULA = r"^(?:[\t\r\n]|\s*[-=+@\x{FF0D}\x{FF1D}\x{FF0B}\x{FF20}])"
-_NUMBER = r"^[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
+from dropscore.collecting.conventions import FORMULA, NUMBER
 
 
 def inert(text: pl.Expr) -> pl.Expr:
     """Text that a spreadsheet would run as a formula gets the apostrophe that makes it text."""
-    return pl.when(text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).then("'" + text).otherwise(text)
+    return pl.when(text.str.contains(FORMULA) & ~text.str.contains(NUMBER)).then("'" + text).otherwise(text)
 
 
 def encoded(table: pl.DataFrame, file_format: str, *, header: bool = True) -> bytes:

@@ -4,12 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
+from dropscore.collecting.conventions import HTTP_STATUS, KEPT_BYTES
 from dropscore.collecting.streams import read_blocks
 from dropscore.ports import ObjectInfo, Store
 
-KEPT_BYTES = 64 * 2**10
-
-_STATUS = re.compile(rb"Non-OK result (\d{3})\b")
+_STATUS = re.compile(HTTP_STATUS.encode())
 _COUNT = re.compile(rb", ?(\d{1,12})\)\s*$")
 
 

@@ -6,12 +6,11 @@ from typing import BinaryIO
 
 import polars as pl
 
+from dropscore.collecting.conventions import REJECT_COLUMNS
 from dropscore.collecting.formats import encoded
 from dropscore.collecting.streams import read_parquet
 from dropscore.ports import Store
 from dropscore.state.runs import Run
-
-COLUMNS = ("_row", "_id", "stage", "column", "value", "reason")
 
 
 def id_column(run: Run) -> str | None:
@@ -51,13 +50,13 @@ class RejectsFile:
     def _read(self, uris: list[str]) -> Iterator[pl.DataFrame]:
         for uri in uris:
             if len(rejected := read_parquet(self._store, uri)):
-                yield rejected.with_columns(stage=pl.lit("input")).select(COLUMNS)
+                yield rejected.with_columns(stage=pl.lit("input")).select(REJECT_COLUMNS)
 
     def _write(self, rows: pl.DataFrame) -> None:
         header = self._stream is None
         self._stream = self._stream or self._files.enter_context(self._store.create(self._uri))
         if self._id is None:
             rows = rows.drop("_id")
-        elif self._id not in COLUMNS:
-            rows.columns = [self._id if name == "_id" else name for name in COLUMNS]
+        elif self._id not in REJECT_COLUMNS:
+            rows.columns = [self._id if name == "_id" else name for name in REJECT_COLUMNS]
         self._stream.write(encoded(rows, "csv", header=header))

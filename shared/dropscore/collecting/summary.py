@@ -4,10 +4,10 @@ from collections import Counter
 
 import polars as pl
 
+from dropscore.collecting.conventions import LABELS_SHOWN, LONGEST_LABEL
+
 _SAMPLE = 20_000
-_LABELS_SHOWN = 20
 _LABELS_COUNTED = 1_000
-_LONGEST_LABEL = 80
 
 
 class Summary:
@@ -22,7 +22,7 @@ class Summary:
     def of(cls, predictions: pl.Series, run_rows: int, *, labelled: bool) -> "Summary":
         summary = cls()
         if labelled:
-            counts = predictions.cast(pl.String).str.head(_LONGEST_LABEL).value_counts(sort=True)
+            counts = predictions.cast(pl.String).str.head(LONGEST_LABEL).value_counts(sort=True)
             summary._labels.update(dict(counts.head(_LABELS_COUNTED).iter_rows()))
         if predictions.dtype.is_numeric() and len(predictions):
             numbers = predictions.cast(pl.Float64)
@@ -44,4 +44,4 @@ class Summary:
         return [min(self._extremes), *between, max(self._extremes)]
 
     def labels(self) -> dict[str, int]:
-        return dict(sorted(self._labels.items(), key=lambda item: (-item[1], item[0]))[:_LABELS_SHOWN])
+        return dict(sorted(self._labels.items(), key=lambda item: (-item[1], item[0]))[:LABELS_SHOWN])
