@@ -2,12 +2,20 @@
 
 import ast
 import json
+import time
 
 from dropscore.adapters.clock import SystemClock
 from dropscore.adapters.local.batch import LocalBatchService, model_name
 from dropscore.state.jobs import JobSpec
 from tests.support.memory import MemoryStore
 from tests.support.runs import pipeline
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 class Bench:

@@ -5,7 +5,6 @@ import math
 import re
 import socket
 import threading
-import time
 
 import pytest
 
@@ -13,7 +12,7 @@ from dropscore.adapters.local import endpoint, job
 from dropscore.adapters.local.batch import model_name
 from dropscore.errors import DropscoreError, NotFound
 from dropscore.state.jobs import JobState
-from tests.runner.jobs import Bench
+from tests.runner.jobs import Bench, until
 from tests.support.model_server import Answer, model_server, sums
 
 
@@ -55,13 +54,6 @@ def answers(*first):
     """Gives these answers, and then scores."""
     waiting = list(first)
     return lambda instances: waiting.pop(0) if waiting else sums(instances)
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def test_a_job_writes_vertexs_layout(server):

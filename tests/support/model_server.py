@@ -63,9 +63,9 @@ def sums(instances):
 
 
 @contextmanager
-def model_server(predict=sums):
+def model_server(predict=sums, port=0):
     """`predict` takes the instances, and returns the predictions or an Answer."""
-    with _Server(("127.0.0.1", 0), _Handler) as server:
+    with _Server(("127.0.0.1", port), _Handler) as server:
         server.predict, server.requests, server.connections = predict, [], set()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
