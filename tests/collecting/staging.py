@@ -53,7 +53,7 @@ class Staging:
         ]
 
     def collect(self, runs, files):
-        """`files` maps names in the job's output folder to their bytes or lines; a list is one results file."""
+        """`files` maps names in the job's output folder to bytes or lines; a list is one results file."""
         step, folder = self.step(), f"gs://state/vertex/{next(self._numbers)}/"
         if isinstance(files, list):
             files = {"prediction.results-00000-of-00001": files}

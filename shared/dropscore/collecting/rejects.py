@@ -14,7 +14,7 @@ from dropscore.state.runs import Run
 
 
 def id_column(run: Run) -> str | None:
-    """The id's name in the scores. The rows of a file list, which alone is not repeatable, go by their URI."""
+    """The id's name in the scores. Only a file list is not repeatable, and its rows go by their URI."""
     return run.settings.id or ("uri" if run.prepared and not run.prepared.repeatable else None)
 
 

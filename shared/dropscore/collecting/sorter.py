@@ -24,7 +24,7 @@ class _Piece:
 def in_order(
     frames: Iterable[pl.DataFrame], key: str, store: Store, folder: str, beat: Callable[[], None]
 ) -> Iterator[pl.DataFrame]:
-    """The rows by a unique key, about WINDOW_BYTES at a time. All frames are read before the first is given."""
+    """The rows by a unique key, about WINDOW_BYTES at a time. Reads every frame before it gives one."""
     held: list[pl.DataFrame] = []
     pieces: list[_Piece] = []
     size = 0

@@ -1,0 +1,1 @@
+"""Measurements of dropscore. Run them with `python -m benchmarks`."""

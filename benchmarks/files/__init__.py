@@ -1,0 +1,1 @@
+"""Preparing and publishing a file, beside scripts that do the same work."""

@@ -1,0 +1,60 @@
+"""What is measured. Imports nothing heavy, since every timed process loads it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2] / ".bench"
+PLANS = ("basic", "plus", "premium", "family")
+# `count` is an int of at least 0, and `plan` one of PLANS.
+_KINDS = ("count", "float", "count", "float", "plan", "float", "count", "bool", "float", "text")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    rows: int = 2_000_000
+    format: str = "csv"
+    # Beside the id.
+    width: int = 19
+    bad_share: float = 0.001
+    # The length of the text cells, where they are prose rather than the name of a city.
+    words: int = 0
+    instance: str = "array"
+    # The length of each prediction, where it is a list.
+    embedding: int = 0
+    # Echoes come back with no spaces, sorted keys, `é` unescaped and `3` as `3.0`.
+    respelled: bool = False
+
+    @property
+    def features(self) -> dict[str, str]:
+        if self.format in ("tfrecord", "txt"):
+            return {}
+        return {f"f{number}": _KINDS[number % len(_KINDS)] for number in range(self.width)}
+
+    @property
+    def source(self) -> Path:
+        name = f"{self.rows}x{self.width}-{self.bad_share}-{self.words}"
+        return ROOT / "data" / name / f"drop.{self.format}"
+
+    def scaled(self, scale: float) -> "Case":
+        return replace(self, rows=max(min(self.rows, 1000), round(self.rows * scale)))
+
+
+CASES = {
+    case.name: case
+    for case in (
+        Case("csv"),
+        Case("gzip", format="csv.gz"),
+        Case("jsonl", rows=1_000_000, format="jsonl"),
+        Case("parquet", format="parquet"),
+        Case("wide", rows=40_000, width=999),
+        Case("long-text", rows=100_000, width=10, words=400),
+        Case("embeddings", rows=30_000, embedding=768),
+        Case("respelled", respelled=True),
+        Case("respelled-objects", rows=1_000_000, instance="object", respelled=True),
+        Case("rejects", bad_share=0.2),
+        Case("small", rows=1000),
+        Case("tfrecord", rows=1_000_000, format="tfrecord"),
+        Case("file-list", rows=50_000, format="txt"),
+    )
+}
