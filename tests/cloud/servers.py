@@ -1,5 +1,6 @@
 """Servers on loopback: child processes, and small JSON ones in this process."""
 
+import base64
 import json
 import os
 import signal
@@ -12,6 +13,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
+from uuid import uuid4
 
 HOST = "127.0.0.1"
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -30,6 +32,12 @@ def wait_until(condition, what, seconds=120, pause=0.05):
             raise TimeoutError(f"Waited {seconds} s for {what}")
         time.sleep(pause)
     return value
+
+
+def push_body(data, attributes=None):
+    """What a push subscription posts."""
+    message = {"data": base64.b64encode(data).decode(), "attributes": attributes, "messageId": uuid4().hex}
+    return {"message": message, "subscription": "projects/any/subscriptions/any"}
 
 
 class Process:

@@ -1,11 +1,12 @@
 """A whole deployment on loopback: the emulators, the five functions, and stand-ins for the rest."""
 
-import base64
 import io
 import json
+import os
+import subprocess
 import sys
 from contextlib import ExitStack, suppress
-from uuid import uuid4
+from pathlib import Path
 
 import polars as pl
 import requests
@@ -19,7 +20,7 @@ from dropscore.state.receipts import receipt_uri
 from dropscore.wiring.cloud import CONFIG_VARIABLE, HEAVY_JOB_VARIABLE, cloud_services
 from tests.cloud import models
 from tests.cloud.emulators import DEPLOYMENT, NOTIFYING_BUCKET, PROJECT, REGION, Emulators, topic_path
-from tests.cloud.servers import HOST, REPOSITORY, ApiError, JsonServer, Process, wait_until
+from tests.cloud.servers import HOST, REPOSITORY, ApiError, JsonServer, Process, push_body, wait_until
 from tests.cloud.vertex import VertexStandIn
 
 MODELS = f"projects/{PROJECT}/locations/{REGION}/models/"
@@ -53,14 +54,12 @@ def churn(name, **changes):
 def function_process(name, folder, environment, source=None):
     source = source or REPOSITORY / "functions" / name / "main.py"
     options = ["--target", name, "--source", source, "--host", HOST, "--port", "{port}"]
+    # Gunicorn would keep one control socket for all five in the home folder.
+    (folder / name).mkdir(exist_ok=True)
+    environment = environment | {"XDG_RUNTIME_DIR": str(folder / name)}
     return Process(
         [sys.executable, "-m", "functions_framework", *options], folder / f"{name}.log", environment
     )
-
-
-def push_body(data, attributes=None):
-    message = {"data": base64.b64encode(data).decode(), "attributes": attributes, "messageId": uuid4().hex}
-    return {"message": message, "subscription": f"projects/{PROJECT}/subscriptions/any"}
 
 
 def push(url, topic, data, attributes=None):
@@ -146,6 +145,19 @@ class Stack(ExitStack):
 
     def scores(self, receipt):
         return pl.concat(pl.read_parquet(io.BytesIO(self.store.read(uri).data)) for uri in receipt["scores"])
+
+    def command(self, *words, cwd=None):
+        """Run `dropscore` with the deployed configuration, and return what it printed."""
+        done = subprocess.run(
+            [Path(sys.executable).with_name("dropscore"), *words, "--config", self.config_path],
+            env=os.environ | self.environment,
+            cwd=cwd or self.folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
 
     def logs(self):
         """What the functions and the Cloud Run job have logged as JSON."""

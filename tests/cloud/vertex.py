@@ -250,3 +250,16 @@ def _parent(route):
 
 def _now():
     return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+
+
+def skew(deviations, threshold=0.3):
+    """An outcome in which monitoring has measured these features."""
+    features = [
+        {
+            "featureDisplayName": name,
+            "threshold": {"value": threshold},
+            "predictionStats": [{"distributionDeviation": deviation}],
+        }
+        for name, deviation in deviations.items()
+    ]
+    return {"modelMonitoringStatsAnomalies": [{"objective": "RAW_FEATURE_SKEW", "featureStats": features}]}

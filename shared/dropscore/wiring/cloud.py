@@ -31,7 +31,7 @@ def cloud_services(config: Config, connection: Connection | None = None) -> Serv
     def warehouse() -> "Warehouse":
         from dropscore.adapters.google.bigquery import BigQueryWarehouse
 
-        return BigQueryWarehouse(config)
+        return BigQueryWarehouse(config, connection)
 
     return Services(
         config=config,

@@ -14,6 +14,7 @@ from dropscore.errors import UsageError
 
 STORAGE_EMULATOR = "STORAGE_EMULATOR_HOST"
 PUBSUB_EMULATOR = "PUBSUB_EMULATOR_HOST"
+BIGQUERY_EMULATOR = "BIGQUERY_EMULATOR_HOST"
 VERTEX_EMULATOR = "DROPSCORE_VERTEX_EMULATOR_HOST"
 RUN_EMULATOR = "DROPSCORE_RUN_EMULATOR_HOST"
 TIMEOUT_SECONDS = 30
@@ -26,7 +27,7 @@ class Connection:
     """Looks for nothing until it is used."""
 
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
-        names = (STORAGE_EMULATOR, PUBSUB_EMULATOR, VERTEX_EMULATOR, RUN_EMULATOR)
+        names = (STORAGE_EMULATOR, PUBSUB_EMULATOR, BIGQUERY_EMULATOR, VERTEX_EMULATOR, RUN_EMULATOR)
         self._emulators = {name: host for name in names if (host := environment.get(name))}
 
     @cached_property

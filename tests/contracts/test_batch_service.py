@@ -1,0 +1,109 @@
+"""What the engine may count on from any BatchService."""
+
+import json
+import threading
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from dropscore.adapters.clock import SystemClock
+from dropscore.adapters.local.batch import LocalBatchService
+from dropscore.errors import NotFound, Refusal
+from dropscore.state.jobs import JobState
+from tests.cloud.jobs import MODEL, SHARD, job_spec, vertex_service
+from tests.cloud.servers import wait_until
+from tests.support.memory import MemoryStore
+from tests.support.model_server import model_server, sums
+from tests.support.runs import pipeline
+
+
+@pytest.fixture
+def store():
+    store = MemoryStore()
+    store.write(SHARD, b"[1, 2]\n[3, 4]\n[5, 6]\n")
+    return store
+
+
+@pytest.fixture
+def model():
+    with model_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["local", "vertex"])
+def batch(request, store, model):
+    if request.param == "vertex":
+        with vertex_service(store, model.url) as (service, _):
+            yield service
+    else:
+        service = LocalBatchService(store, SystemClock(), "gs://state/", None)
+        yield service
+        service.close()
+
+
+@pytest.fixture
+def spec(batch, model):
+    name = model.url if isinstance(batch, LocalBatchService) else MODEL
+    return job_spec(batch, pipeline({"model": {"name": name}, "job": {"parameters": {"top": "k"}}}))
+
+
+def ending(batch, name, spec):
+    wait_until(lambda: batch.get(name, spec).state.final, "the job to end", pause=0.01)
+    return batch.get(name, spec)
+
+
+def test_a_job_writes_each_instance_beside_its_prediction_where_it_says(batch, spec, store, model):
+    created = batch.create(spec)
+    report = ending(batch, created.name, spec)
+    assert (created.job_id, created.state.final) == ("job-1", False)
+    assert (report.name, report.job_id, report.state) == (created.name, "job-1", JobState.SUCCEEDED)
+    assert (report.completed, report.error_code) == (3, 0)
+    assert report.created <= report.ended and report.node_hours > 0
+    assert report.output.startswith(spec.output) and report.output.endswith("/")
+    files = [info.uri for info in store.list(report.output) if "prediction.results-" in info.uri]
+    lines = [json.loads(line) for uri in files for line in store.read(uri).data.splitlines()]
+    assert sorted((line["instance"], line["prediction"]) for line in lines) == [
+        ([1, 2], 3),
+        ([3, 4], 7),
+        ([5, 6], 11),
+    ]
+    assert sorted(len(request["instances"]) for request in model.requests) == [1, 2]
+    assert model.requests[0]["parameters"] == {"top": "k"}
+
+
+def test_every_create_is_another_job_and_a_deployment_finds_only_its_own(batch, spec):
+    start = datetime.now(UTC) - timedelta(seconds=1)
+    ours = {batch.create(spec).name for _ in range(3)}
+    batch.create(spec.model_copy(update={"deployment": "dropscore-2"}))
+    found = batch.find("dropscore", spec.model.parent, start)
+    assert len(ours) == 3
+    assert {(report.name, report.job_id) for report in found} == {(name, "job-1") for name in ours}
+    assert batch.find("dropscore", spec.model.parent, start + timedelta(hours=1)) == []
+
+
+def test_cancelling_ends_a_running_job(batch, spec, model):
+    released = threading.Event()
+    model.predict = lambda instances: released.wait(30) and sums(instances)
+    name = batch.create(spec).name
+    batch.cancel(name)
+    assert ending(batch, name, spec).state == JobState.CANCELLED
+    released.set()
+
+
+def test_cancelling_a_job_that_has_ended_changes_nothing(batch, spec):
+    report = ending(batch, batch.create(spec).name, spec)
+    batch.cancel(report.name)
+    assert batch.get(report.name, spec) == report
+
+
+def test_an_unknown_job_is_not_found(batch, spec):
+    name = batch.create(spec).name + "0"
+    batch.cancel(name)
+    with pytest.raises(NotFound):
+        batch.get(name, spec)
+
+
+def test_an_unknown_model_is_refused(batch):
+    with pytest.raises(Refusal) as refusal:
+        batch.resolve_model(pipeline({"model": {"name": MODEL + "0"}}))
+    assert refusal.value.fault == "model"
