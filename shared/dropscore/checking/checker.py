@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from dropscore.checking.rules import Check, checks_of, missing_spellings
 from dropscore.checking.values import as_text, read_values, spell, typed_literal
 from dropscore.config.features import Feature
-from dropscore.reading.batch import LONGEST_VALUE, Batch
+from dropscore.reading.batch import FAULTS, LONGEST_VALUE, Batch
 from dropscore.reading.columns import Column
 
 
@@ -17,34 +18,41 @@ from dropscore.reading.columns import Column
 class Checked:
     # By slot, each row's value as JSON text. A rejected row's values mean nothing.
     values: dict[str, pl.Series]
-    # `_row` (from 0 within the batch), `column`, `value` and `reason`: the first failure of each rejected row.
+    # In the columns of FAULTS, with a row's failures in the order of its features and their checks.
     failures: pl.DataFrame | None
 
 
 class Checker:
     def __init__(self, columns: Sequence[Column]) -> None:
-        features = [(column, column.feature) for column in columns if column.feature]
-        self._order = {column.slot: n for n, (column, _) in enumerate(features)}
-        # Columns with the same checks are checked as one long column, so a wide file costs no more calls.
+        self._order = {column.slot: n for n, column in enumerate(columns)}
+        self._checks = {column.slot: checks_of(column.feature) for column in columns if column.feature}
+        # Columns that are read alike are read as one long column, so that a wide file costs no more calls.
         self._alike: dict[Feature, list[Column]] = defaultdict(list)
-        for column, feature in features:
-            self._alike[feature.model_copy(update={"column": None})].append(column)
+        for column in columns:
+            if column.feature:
+                reading = column.feature.model_copy(update=dict.fromkeys(("column", "min", "max")))
+                self._alike[reading].append(column)
 
     def check(self, batch: Batch) -> Checked:
         """Raises Undecided."""
         height = batch.cells.height
-        values, failures = {}, []
+        values: dict[str, pl.Series] = {}
+        failures = []
         for feature, columns in self._stacks(batch):
             cells = pl.concat([batch.cells.get_column(column.slot) for column in columns], rechunk=True)
             typed = read_values(cells, feature, columns[0].slot in batch.literal)
-            for places, reason in _failures(cells, typed, feature):
-                failures.append(self._describe(cells, places, reason, columns))
+            failed = list(_unread(cells, typed, feature))
             text = spell(typed, feature)
-            values |= {column.slot: text.slice(n * height, height) for n, column in enumerate(columns)}
+            for n, column in enumerate(columns):
+                values[column.slot] = text.slice(n * height, height)
+                for check in self._checks[column.slot]:
+                    if (rows := _failing(check, typed.slice(n * height, height), feature)) is not None:
+                        failed.append((rows + n * height, check.reason))
+            if failed:
+                failures.append(self._describe(cells, failed, columns))
         if not failures:
             return Checked(values, None)
-        ordered = pl.concat(failures).sort("_row", "order", maintain_order=True)
-        return Checked(values, ordered.filter(ordered["_row"].is_first_distinct()).drop("order"))
+        return Checked(values, pl.concat(failures).sort("order", maintain_order=True).drop("order"))
 
     def _stacks(self, batch: Batch) -> Iterator[tuple[Feature, list[Column]]]:
         schema = batch.cells.schema
@@ -55,49 +63,52 @@ class Checker:
             yield from ((feature, stack) for stack in stacks.values())
 
     def _describe(
-        self, cells: pl.Series, places: pl.Series, reason: str, columns: list[Column]
+        self, cells: pl.Series, failed: list[tuple[pl.Series, str]], columns: list[Column]
     ) -> pl.DataFrame:
         height = len(cells) // len(columns)
+        places = pl.concat([places for places, _ in failed], rechunk=True)
         which = places // height
-        return pl.DataFrame(
-            {
-                "_row": (places % height).cast(pl.Int64),
-                "order": pl.Series([self._order[column.slot] for column in columns]).gather(which),
-                "column": pl.Series([column.name for column in columns]).gather(which),
-                "value": as_text(cells.gather(places)).str.head(LONGEST_VALUE),
-                "reason": pl.Series([reason]).new_from_index(0, len(places)),
-            }
+        described = (
+            (places % height).cast(pl.Int64),
+            pl.Series(dtype=pl.String).clear(len(places)),
+            pl.Series([column.name for column in columns]).gather(which),
+            as_text(cells.gather(places)).str.head(LONGEST_VALUE),
+            pl.concat([pl.Series([reason]).new_from_index(0, len(rows)) for rows, reason in failed]),
+            pl.Series([self._order[column.slot] for column in columns]).gather(which),
         )
+        return pl.DataFrame(dict(zip([*FAULTS, "order"], described, strict=True)))
 
 
-def _failures(cells: pl.Series, values: pl.Series, feature: Feature) -> Iterator[tuple[pl.Series, str]]:
-    missing = unread = values.is_null().arg_true()
-    if len(unread):
-        text = as_text(cells.gather(unread)).str.strip_chars().str.to_lowercase()
-        absent = text.is_in(missing_spellings(feature)).fill_null(True)
-        missing, unread = unread.filter(absent), unread.filter(~absent)
+def _unread(cells: pl.Series, values: pl.Series, feature: Feature) -> Iterator[tuple[pl.Series, str]]:
+    """The places of the cells that gave no value and should have."""
+    if not values.has_nulls() or (not feature.required and values.null_count() == cells.null_count()):
+        return
+    places = values.is_null().arg_true()
+    text = as_text(cells.gather(places)).str.strip_chars().str.to_lowercase()
+    missing = text.is_in(missing_spellings(feature)).fill_null(True)
     # Text is read straight into its allowed values, so what is left unread is not among them.
-    unread_fails = "values" if isinstance(values.dtype, pl.Enum) else "type"
+    kinds = {"required": missing, "values" if isinstance(values.dtype, pl.Enum) else "type": ~missing}
     for check in checks_of(feature):
-        if check.kind in ("required", unread_fails):
-            places = missing if check.kind == "required" else unread
-        elif (failing := _failing(check, values, feature)) is not None:
-            places = failing.arg_true()
-        else:
-            continue
-        if len(places):
-            yield places, check.reason
+        if check.kind in kinds and kinds[check.kind].any():
+            yield places.filter(kinds[check.kind]), check.reason
 
 
 def _failing(check: Check, values: pl.Series, feature: Feature) -> pl.Series | None:
+    """The places of the values that fail a check. The least and the greatest usually show that none does."""
+    if check.kind in ("required", "type") or isinstance(values.dtype, pl.Enum):
+        return None
     operands = [typed_literal(operand, feature) for operand in check.operands]
+    least: Any = values.min() if check.kind in ("finite", "min") else None
+    greatest: Any = values.max() if check.kind in ("finite", "max") else None
     match check.kind:
-        case "finite":
-            return values.is_infinite()
-        case "min":
-            return values.lt(operands[0])
-        case "max":
-            return values.gt(operands[0])
+        case "finite" if least == -float("inf") or greatest == float("inf"):
+            failing = values.is_infinite()
+        case "min" if least is not None and least < operands[0]:
+            failing = values < operands[0]
+        case "max" if greatest is not None and greatest > operands[0]:
+            failing = values > operands[0]
         case "values":
-            return ~values.is_in(operands)
-    return None
+            failing = ~values.is_in(operands)
+        case _:
+            return None
+    return failing.arg_true() if failing.any() else None

@@ -6,102 +6,112 @@ import polars as pl
 
 from dropscore.checking.doubt import Undecided, ambiguous, convert_each
 
-_SPACED = r"^[+-]?[1-9]\d{0,2}(?:[ '’\u{a0}\u{202f}\u{2009}]\d{3})+(?:[.,]\d+)?$"
-_SPACES = r"[ '’\u{a0}\u{202f}\u{2009}]"
+_OTHER = {".": ",", ",": "."}
+_SPACE = r"[ '’\u{a0}\u{202f}\u{2009}]"
 
 
-def _grouped(mark: str) -> str:
+def _number(digits: str) -> str:
+    return rf"^\s*[-+−]?{digits}\s*$".replace(r"\d", "[0-9]")
+
+
+def _with_thousands(mark: str) -> str:
     # In threes, or as in India: 12,34,567.
-    return rf"(?:[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+|[1-9]\d?(?:[{mark}]\d\d)+[{mark}]\d{{3}})"
-
-
-def _with_thousands(mark: str, decimal: str) -> str:
-    return rf"^[+-]?{_grouped(mark)}(?:[{decimal}]\d*)?$"
+    groups = rf"(?:[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+|[1-9]\d?(?:[{mark}]\d\d)+[{mark}]\d{{3}})"
+    return _number(rf"{groups}(?:[{_OTHER[mark]}]\d*)?")
 
 
 def _with_decimals(mark: str) -> str:
-    return rf"^[+-]?(?:\d+(?:{_SPACES}\d{{3}})*)?[{mark}]\d+(?:[eE][+-]?\d+)?$"
+    return _number(rf"(?:\d+(?:{_SPACE}\d{{3}})*)?[{mark}]\d+(?:[eE][+-]?\d+)?")
 
 
 def _either(mark: str) -> str:
-    return rf"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
+    return _number(rf"[1-9]\d{{0,2}}[{mark}]\d{{3}}")
 
 
+_SPACED = _number(rf"[1-9]\d{{0,2}}(?:{_SPACE}\d{{3}})+(?:[.,]\d+)?")
 # Such as 1.000, which is a whole number whichever mark the point is.
-_WHOLE_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}\.000$"
-_OTHER = {".": ",", ",": "."}
+_ROUND = _number(r"[1-9]\d{0,2}\.000")
+_WITH_EXPONENT = _number(r"\d{1,30}(?:\.\d{0,30})?[eE][+-]?\d{1,2}")
+_DOTTED_TWICE = _number(r"[1-9]\d{0,2}(?:\.\d{2,3})+\.\d{3}(?:,\d*)?")
+_DOTTED_THEN_COMMA = _number(r"[1-9]\d{0,2}\.\d{3},\d*")
+_NEEDS_DECIMAL = "|".join([_with_decimals(","), _with_thousands(","), _DOTTED_TWICE, _DOTTED_THEN_COMMA])
 
 
 def read_numbers(text: pl.Series, whole: bool, decimal: str | None, literal: bool) -> pl.Series:
-    """Null where there is no number. Raises Undecided if `decimal` is needed and not given."""
+    """Null where there is no number. Raises Undecided if `decimal` is needed and not given.
+
+    Each way of reading is slower than the one before, and sees only the cells that are still unread.
+    """
     dtype = pl.Int64 if whole else pl.Float64
-    if decimal == "," and not literal:
-        text = _without_marks(_tidied(text), decimal)
-    numbers = text.cast(dtype, strict=False)
+
+    def plain(cells: pl.Series) -> pl.Series:
+        if decimal == "," and not literal:
+            cells = cells.set(cells.str.contains(".", literal=True), None).str.replace(",", ".", literal=True)
+        return cells.cast(dtype, strict=False)
+
+    def marked(cells: pl.Series) -> pl.Series:
+        if not literal:
+            if decimal is None and cells.str.contains(_NEEDS_DECIMAL + f"|{_ROUND}" * whole).any():
+                raise Undecided
+            cells = _without_marks(cells, decimal or ".")
+        return _whole_numbers(cells) if whole else cells.cast(dtype, strict=False)
+
+    numbers = plain(text)
     if numbers.null_count() == text.null_count():
         return numbers
-    places = (numbers.is_null() & text.is_not_null()).arg_true()
-    rest = _tidied(text.gather(places))
-    if not literal and decimal is None:
-        marked = [_with_decimals(","), _with_thousands(",", "."), *([_WHOLE_EITHER_WAY] if whole else [])]
-        dotted = rest.str.contains(_with_thousands(".", ",")) & ~rest.str.contains(_either("."))
-        if (rest.str.contains("|".join(marked)) | dotted).any():
-            raise Undecided
-    if not literal and decimal != ",":
-        rest = _without_marks(rest, ".")
-    return numbers.scatter(places, _whole_numbers(rest) if whole else rest.cast(dtype, strict=False))
-
-
-def _tidied(text: pl.Series) -> pl.Series:
-    return text.str.strip_chars().str.replace("−", "-", literal=True)
+    places = numbers.is_null().arg_true()
+    rest = text.gather(places).str.strip_chars()
+    for read in (plain, marked):
+        hopeful = rest.str.contains("[0-9]|(?i:inf)")
+        places, rest = places.filter(hopeful), rest.filter(hopeful)
+        if places.is_empty():
+            break
+        found = read(rest)
+        numbers.scatter(places, found)
+        rest = rest.set(found.is_not_null(), None)
+    return numbers
 
 
 def _without_marks(text: pl.Series, decimal: str) -> pl.Series:
-    thousands = _OTHER[decimal]
-    marked = text.str.contains(rf"[{thousands}]|{_SPACES}")
-    if marked.any():
-        places = marked.arg_true()
-        cell = pl.first()
-        bare = (
-            pl.when(cell.str.contains(_with_thousands(thousands, decimal)))
-            .then(cell.str.replace_all(thousands, "", literal=True))
-            .when(cell.str.contains(_SPACED) & ~cell.str.contains(thousands, literal=True))
-            .then(cell.str.replace_all(_SPACES, ""))
-        )
-        text = text.scatter(places, text.gather(places).to_frame().select(bare).to_series())
-    return text if decimal == "." else text.str.replace(",", ".", literal=True)
+    thousands, cell = _OTHER[decimal], pl.first()
+    bare = (
+        pl.when(cell.str.contains(_with_thousands(thousands)))
+        .then(cell.str.replace_all(thousands, "", literal=True))
+        .when(~cell.str.contains(thousands, literal=True))
+        .then(pl.when(cell.str.contains(_SPACED)).then(cell.str.replace_all(_SPACE, "")).otherwise(cell))
+    )
+    return text.to_frame().select(bare.str.replace_many([",", "−"], [".", "-"])).to_series()
 
 
 def _whole_numbers(text: pl.Series) -> pl.Series:
     # Never through a double, which would round 9007199254740993.0.
-    numbers = text.str.replace(r"^([+-]?\d+)\.0*$", "${1}").cast(pl.Int64, strict=False)
-    places = text.str.contains(r"^[+-]?[0-9]{1,30}(?:\.[0-9]{0,30})?[eE][+-]?[0-9]{1,2}$").arg_true()
+    numbers = text.str.replace(r"([0-9])\.0*$", "${1}").cast(pl.Int64, strict=False)
+    places = text.str.contains(_WITH_EXPONENT).arg_true()
     if places.is_empty():
         return numbers
     return numbers.scatter(places, convert_each(text.gather(places), _expanded, pl.Int64()))
 
 
 def _expanded(text: str) -> int | None:
-    number = Decimal(text)
+    number = Decimal(text.replace("−", "-"))
     return int(number) if number == int(number) and -(2**63) <= number < 2**63 else None
 
 
 def number_signs(text: pl.Series, whole: bool) -> dict[str, str]:
     """An example of each use that a column makes of the point and the comma."""
-    text = _tidied(text)
     signs = {}
-    for mark, other in _OTHER.items():
-        marked = text.filter(text.str.contains(mark, literal=True))
-        if marked.is_empty():
-            continue
-        either = marked.str.contains(_either(mark))
-        found = {
-            f"either {mark}": either,
-            f"decimal {mark}": ~either & marked.str.contains(_with_decimals(mark)),
-            f"thousands {mark}": ~either & marked.str.contains(_with_thousands(mark, other)),
-            **({"round": marked.str.contains(_WHOLE_EITHER_WAY)} if whole and mark == "." else {}),
+    for mark in _OTHER:
+        rest = text.filter(text.str.contains(mark, literal=True))
+        uses = {
+            **({"round": _ROUND} if whole and mark == "." else {}),
+            f"either {mark}": _either(mark),
+            f"decimal {mark}": _with_decimals(mark),
+            f"thousands {mark}": _with_thousands(mark),
         }
-        signs |= {sign: marked.filter(fits)[0] for sign, fits in found.items() if fits.any()}
+        for sign, pattern in uses.items():
+            if len(rest) and (fits := rest.str.contains(pattern)).any():
+                signs[sign] = rest[fits.arg_max() or 0]
+                rest = rest if sign == "round" else rest.filter(~fits)
     return signs
 
 

@@ -1,31 +1,31 @@
 """Reads a column of cells as a feature's type, and spells the values as `json.dumps` would."""
 
 import json
-from collections.abc import Callable
 from datetime import datetime
-from json.encoder import encode_basestring_ascii
 from typing import Any
 
 import polars as pl
 
 from dropscore.checking.dates import MOMENT, read_moments
 from dropscore.checking.doubt import convert_each
+from dropscore.checking.json_spelling import quoted, spell_floats, spell_json, spell_text
 from dropscore.checking.numbers import read_numbers
 from dropscore.checking.rules import folded_values
-from dropscore.checking.spellings import FALSE, MISSING, TRUE, fold
+from dropscore.checking.spellings import FALSE, TRUE, fold
 from dropscore.config.features import Feature, Scalar
-from dropscore.reading.json_text import BadJson, respelled
 
 _TRUTH = dict.fromkeys(TRUE, True) | dict.fromkeys(FALSE, False)
-# The years 1 to 9999, in microseconds.
+# In microseconds: a day, and the years 1 to 9999.
+_DAY = 86_400_000_000
 _EARLIEST, _LATEST = -62_135_596_800_000_000, 253_402_300_799_999_999
-_NEEDS_ESCAPE = r"[^ !#-\[\]-~]"
 
 
 def read_values(cells: pl.Series, feature: Feature, literal: bool) -> pl.Series:
     """Null where a cell is missing or is not of the type."""
-    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+    if cells.dtype.is_nested():
         cells = pl.Series(dtype=pl.String).clear(len(cells))
+    elif cells.dtype == pl.Binary:
+        cells = pl.Series(map(_decoded, cells), dtype=pl.String)
     match feature.type:
         case "int" if cells.dtype.is_integer():
             return cells.cast(pl.Int64, strict=False)
@@ -46,7 +46,7 @@ def read_values(cells: pl.Series, feature: Feature, literal: bool) -> pl.Series:
         case "date" | "timestamp":
             return _moments(cells, feature)
         case "json":
-            return convert_each(as_text(cells), _json, pl.String())
+            return spell_json(as_text(cells))
     return _allowed_text(as_text(cells), feature) if feature.values else _free_text(as_text(cells))
 
 
@@ -82,31 +82,35 @@ def spell(values: pl.Series, feature: Feature) -> pl.Series:
     """JSON text, with the default or `null` for a missing value."""
     match feature.type:
         case "float":
-            text = _spell_floats(values)
+            text = spell_floats(values)
         case "date":
-            text = '"' + values.cast(pl.Date).cast(pl.String) + '"'
+            text = quoted(values.cast(pl.Date).cast(pl.String))
         case "timestamp":
-            text = '"' + _spell_moments(values, "%F %T") + '+00:00"'
+            text = quoted(_spell_moments(values, "%F %T"), suffix="+00:00")
         case "string" if isinstance(values.dtype, pl.Enum):
             text = pl.Series(map(json.dumps, values.dtype.categories)).gather(values.to_physical())
         case "string":
-            text = _amended(
-                '"' + values + '"', values, values.str.contains(_NEEDS_ESCAPE), encode_basestring_ascii
-            )
+            text = spell_text(values)
         case _:
             text = values.cast(pl.String)
-    if not text.has_nulls():
+    if feature.required or not text.has_nulls():
         return text
     return text.fill_null(
         feature.default if feature.type == "json" and feature.default else json.dumps(feature.default)
     )
 
 
+def _decoded(cell: bytes | None) -> str | None:
+    try:
+        return None if cell is None else cell.decode()
+    except UnicodeDecodeError:
+        return None
+
+
 def _free_text(text: pl.Series) -> pl.Series:
     text = text.str.strip_chars()
-    if text.str.contains(r"[^\x00-\x7f]").any():
-        text = text.str.normalize("NFC")
-    return text.set(text == "", None) if (text == "").any() else text
+    blank = text == ""
+    return text.set(blank, None) if blank.any() else text
 
 
 def _allowed_text(text: pl.Series, feature: Feature) -> pl.Series:
@@ -119,30 +123,24 @@ def _allowed_text(text: pl.Series, feature: Feature) -> pl.Series:
     def declared(cell: str) -> str | None:
         return next((value for value in (cell, cell.strip()) if value in exact), folded.get(fold(cell)))
 
-    others = convert_each(text.set(values.is_not_null(), None), declared, pl.String())
-    return values.fill_null(others.cast(allowed))
-
-
-def _json(text: str) -> str | None:
-    try:
-        return None if fold(text[:10]) in MISSING and fold(text) in MISSING else respelled(text)
-    except BadJson:
-        return None
+    places = values.is_null().arg_true()
+    others = convert_each(text.gather(places), declared, pl.String())
+    if others.null_count() == len(others):
+        return values
+    return text.clone().scatter(places, others).cast(allowed)
 
 
 def _moments(cells: pl.Series, feature: Feature) -> pl.Series:
     days = feature.type == "date"
     if cells.dtype not in (pl.Date, pl.Datetime):
         return _in_range(read_moments(as_text(cells), feature.date_format, days))
-    if days and getattr(cells.dtype, "time_zone", None):
-        cells = (
-            _in_range(_as_moments(cells))
-            .dt.replace_time_zone("UTC")
-            .dt.convert_time_zone(cells.dtype.time_zone)
-            .dt.replace_time_zone(None)
-        )  # type: ignore[attr-defined]
     moments = _in_range(_as_moments(cells))
-    return moments.set(moments.to_physical() % 86_400_000_000 != 0, None) if days else moments
+    if not days:
+        return moments
+    if zone := getattr(cells.dtype, "time_zone", None):
+        local = moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+        moments = _in_range(local.dt.replace_time_zone(None))
+    return moments.set(moments.to_physical() % _DAY != 0, None)
 
 
 def _as_moments(cells: pl.Series) -> pl.Series:
@@ -151,7 +149,7 @@ def _as_moments(cells: pl.Series) -> pl.Series:
     ticks = cells.to_physical().cast(pl.Int64)
     if unit == "ns":
         return (ticks // 1000).cast(MOMENT)
-    scale = {"day": 86_400_000_000, "ms": 1000, "us": 1}[unit]
+    scale = {"day": _DAY, "ms": 1000, "us": 1}[unit]
     return (ticks.clip(_EARLIEST // scale - 1, _LATEST // scale + 1) * scale).cast(MOMENT)
 
 
@@ -162,20 +160,3 @@ def _in_range(moments: pl.Series) -> pl.Series:
 
 def _spell_moments(moments: pl.Series, layout: str) -> pl.Series:
     return moments.dt.to_string(layout + "%.6f" * ("%T" in layout)).str.strip_suffix(".000000")
-
-
-def _spell_floats(values: pl.Series) -> pl.Series:
-    text = values.cast(pl.String)
-    size = values.abs()
-    # Polars and Python spell a float alike outside this range.
-    tiny = (size < 1e-4) & (size >= 1e-9)
-    return _amended(text, values, tiny, repr)
-
-
-def _amended(
-    text: pl.Series, values: pl.Series, wrong: pl.Series, spell_one: Callable[[Any], str]
-) -> pl.Series:
-    if not wrong.any():
-        return text
-    places = wrong.arg_true()
-    return text.scatter(places, list(map(spell_one, values.gather(places).to_list())))

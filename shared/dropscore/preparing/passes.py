@@ -1,27 +1,19 @@
 """Passes over a source's files, with the parsing spread over the cores and the order kept."""
 
-from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import TypeVar
-
-import polars as pl
 
 from dropscore.config.file_reading import FileFormat
 from dropscore.config.pipeline import Pipeline
 from dropscore.errors import Refusal
+from dropscore.parallel import mapped
 from dropscore.ports import Store
 from dropscore.reading.batch import Batch
 from dropscore.reading.formats import open_file, read_pieces
 from dropscore.state.runs import SourceFile
 
 T = TypeVar("T")
-
-# Memory grows with each worker, and one thread cannot read and write for more than this.
-_MOST_WORKERS = 4
-# Below this, starting threads costs more than it saves.
-_SMALL_BYTES = 2**16
 
 
 class SourceReader:
@@ -47,18 +39,7 @@ class SourceReader:
     def each(self, work: Callable[[Batch], T]) -> Generator[T, None, None]:
         """One pass: `work` on every batch, in order."""
         with closing(self._pieces()) as pieces:
-            if self._total < _SMALL_BYTES:
-                yield from (work(piece()) for piece in pieces)
-                return
-            workers = min(pl.thread_pool_size(), _MOST_WORKERS)
-            with ThreadPoolExecutor(workers) as pool:
-                running: deque[Future[T]] = deque()
-                for piece in pieces:
-                    running.append(pool.submit(lambda parse: work(parse()), piece))
-                    if len(running) > 2 * workers:
-                        yield running.popleft().result()
-                while running:
-                    yield running.popleft().result()
+            yield from mapped(lambda piece: work(piece()), pieces, self._total)
 
     def _pieces(self) -> Generator[Callable[[], Batch], None, None]:
         plain_text: FileFormat = "csv" if self._settings.features else "file-list"

@@ -58,14 +58,13 @@ class RowBuilder:
 
 
 def _rejects(batch: Batch, failures: pl.DataFrame | None) -> pl.DataFrame | None:
-    found = [pl.DataFrame(list(batch.faults), FAULTS, orient="row")] if batch.faults else []
-    if failures is not None:
-        found.append(failures.insert_column(1, pl.Series("_id", dtype=pl.String).clear(failures.height)))
+    found = [] if failures is None else [failures]
+    if batch.faults:
+        found.insert(0, pl.DataFrame(list(batch.faults), FAULTS, orient="row"))
     if not found:
         return None
     rejects = pl.concat(found)
-    if batch.faults:
-        rejects = rejects.filter(rejects["_row"].is_first_distinct()).sort("_row")
+    rejects = rejects.filter(rejects["_row"].is_first_distinct()).sort("_row")
     if ID in batch.cells:
         ids = as_text(batch.cells.get_column(ID).gather(rejects["_row"]))
         rejects = rejects.with_columns(rejects["_id"].fill_null(ids))

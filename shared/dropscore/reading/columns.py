@@ -24,6 +24,11 @@ class Column:
     feature: Feature | None = None
 
     @property
+    def pinned(self) -> bool:
+        """`from`, `id` and `keep` name a column of the file; a feature's own name may only resemble one."""
+        return self.feature is None or self.feature.column is not None
+
+    @property
     def holds_json(self) -> bool:
         return self.feature is not None and self.feature.type == "json"
 
@@ -44,8 +49,8 @@ def plain_name(name: str) -> str:
     return _IGNORED.sub("", unicodedata.normalize("NFC", name)).casefold() or name.strip()
 
 
-def candidates(columns: Sequence[Column], names: Sequence[str]) -> dict[str, list[int]]:
-    """By slot, the places of the names that could be meant."""
+def candidates(columns: Sequence[Column], names: Sequence[str], *, pin: bool = True) -> dict[str, list[int]]:
+    """By slot, the places of the names that could be meant. With `pin`, a pinned exact name stands alone."""
     places = defaultdict(list)
     for place, name in enumerate(names):
         places[plain_name(name)].append(place)
@@ -54,8 +59,7 @@ def candidates(columns: Sequence[Column], names: Sequence[str]) -> dict[str, lis
     for column in columns:
         alike = places.get(plain_name(column.name), [])
         exact = [place for place in alike if names[place].strip() == column.name]
-        # `from`, `id` and `keep` name a column of the file; a feature's own name may only resemble one.
-        if exact and (column.feature is None or column.feature.column):
+        if pin and exact and column.pinned:
             found[column.slot] = exact
         else:
             found[column.slot] = [p for p in alike if p in exact or names[p].strip() not in declared]

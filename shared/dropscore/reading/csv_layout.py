@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from dropscore.errors import Refusal
 from dropscore.reading import limits
-from dropscore.reading.columns import Column, candidates, locate, missing_columns
+from dropscore.reading.columns import Column, candidates, locate, missing_columns, plain_name
 
 SEPARATORS = ",;\t|"
 # Stands in where a file has one column, so that `12,5` is one value.
@@ -26,7 +26,8 @@ class Layout:
     skipped: int
     # The fields in a row. Any beyond the names come from a trailing separator, and are empty.
     width: int
-    has_header: bool = True
+    # The header's line, to know it again where files were joined end to end.
+    header: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ def find_layout(lines: list[str], columns: Sequence[Column], declared: Sequence[
     best, most = None, (0, 0)
     for reading in readings(lines):
         matched = sum(map(bool, candidates(columns, reading.fields).values()))
-        if matched == len(columns):
+        # Rows above a header are dropped, so a row of data must not pass for one.
+        if matched == len(columns) and (not declared or _mostly_among(declared, reading.fields)):
             return layout_under(reading, lines)
         if (matched, len(reading.fields)) > most:
             best, most = reading, (matched, len(reading.fields))
@@ -77,7 +79,11 @@ def readings(lines: list[str]) -> Iterator[Reading]:
 def layout_under(header: Reading, lines: list[str]) -> Layout:
     limits.require_few_columns(len(header.fields))
     width = _usual_width(lines, header.end, header.separator, _filled(header.fields), len(header.fields))
-    return Layout(header.separator, header.fields, header.end, width)
+    return Layout(header.separator, header.fields, header.end, width, lines[header.end - 1].rstrip("\r\n"))
+
+
+def _mostly_among(names: Sequence[str], fields: list[str]) -> bool:
+    return 2 * len({*map(plain_name, names)} & {*map(plain_name, fields)}) > len(names)
 
 
 def _without_header(lines: list[str], columns: Sequence[Column], names: list[str]) -> Layout:
@@ -93,7 +99,7 @@ def _without_header(lines: list[str], columns: Sequence[Column], names: list[str
     separator = NO_SEPARATOR if len(names) == 1 else fitting.most_common(1)[0][0]
     skipped = int(bool(_HINT.fullmatch(lines[0])))
     width = _usual_width(lines, skipped, separator, len(names), len(names))
-    return Layout(separator, names, skipped, width, has_header=False)
+    return Layout(separator, names, skipped, width)
 
 
 def _usual_width(lines: list[str], start: int, separator: str, named: int, heading: int) -> int:

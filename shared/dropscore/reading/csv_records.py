@@ -5,27 +5,38 @@ well-formed rows reach ours. One pattern passes the usual ones, and the few othe
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from dropscore.reading import limits
 from dropscore.reading.csv_layout import Layout
-from dropscore.reading.streams import block_of, lines_of
+from dropscore.reading.streams import lines_of
 
 # Beyond this, a pattern that counts the fields is too large to compile.
 _MOST_COUNTED_FIELDS = 1500
 _OPEN_QUOTE = "a quote is not closed, or text follows the closing quote"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Records:
     # Well-formed rows, with an empty one in the place of each that is in `faults`.
-    block: bytes
-    # The place, text and fault of each row that cannot be read.
-    faults: list[tuple[int, str, str]] = field(default_factory=list)
+    rows: pl.Series
+    # By its place, the text and the fault of each row that cannot be read.
+    faults: dict[int, tuple[str, str]] = field(default_factory=dict)
     # The last lines, if they open a quote that the next block may close.
     unfinished: bytes = b""
+    # The block they came from, if it needed no change.
+    untouched: bytes | None = None
+
+    def slices(self, size: int) -> Iterator["Records"]:
+        if len(self.rows) <= size:
+            yield self
+            return
+        for start in range(0, len(self.rows), size):
+            faults = {n: self.faults[start + n] for n in range(size) if start + n in self.faults}
+            yield Records(self.rows.slice(start, size), faults)
 
 
 class RecordSorter:
@@ -35,17 +46,14 @@ class RecordSorter:
         sep = rf"\x{ord(layout.separator):02x}"
         pad = " *" if layout.separator == "\t" else r"[ \t]*"
 
-        strict = rf'(?:"(?:[^"]|"")*"|[^"{sep}]*)'
+        strict = rf'(?:"(?:[^"]|"")*"|[^"{sep}\n]*)'
+        self._well_quoted_rows = rf"^(?:{strict}(?:{sep}{strict})*\r?\n)*"
         counted = layout.width <= _MOST_COUNTED_FIELDS
         repeat = f"{{{self._named - 1}}}" if counted else "*"
         self._strict_row = rf"^{strict}(?:{sep}{strict}){repeat}{sep}{{{layout.width - self._named}}}$"
         self._counted = counted
         # In a file of one column, `""` is how a missing value is written.
         self._blank_row = rf'^(?:[\s{sep}]|"")*$' if layout.width > 1 else r"^\s*$"
-        names = (re.sub(r"\W", lambda mark: rf"\x{{{ord(mark[0]):x}}}", name) for name in layout.names[:20])
-        self._header_row = (
-            r"^\x{feff}?" + sep.join(rf'{pad}"?{name}"?{pad}' for name in names) + rf"(?:{sep}|$)"
-        )
 
         inside = r'[^"]*+(?:""[^"]*+)*+'
         cell = rf'(?:{pad}"{inside}"{pad}|(?!{pad}")[^{sep}]*+)'
@@ -54,15 +62,21 @@ class RecordSorter:
         self._cells = re.compile(rf"({cell}){sep}")
         self._quoted = re.compile(rf'{pad}"')
 
+    def well_quoted(self, block: bytes) -> int:
+        """How many bytes from the start are whole rows with standard quoting, or none."""
+        if b'"' not in block:
+            return len(block)
+        rest = pl.Series([block]).cast(pl.String).str.replace(self._well_quoted_rows, "")
+        return len(block) - len(rest.item().encode())
+
     def sort(self, block: bytes, last: bool) -> Records:
         lines = lines_of(block)
         skipped = lines.str.contains(self._blank_row)
-        if self._layout.has_header and self._named > 1:
-            # Files that were joined end to end repeat their header.
-            skipped |= lines.str.contains(self._header_row)
+        if self._layout.header and self._named > 1:
+            skipped |= lines.str.strip_prefix("\ufeff") == self._layout.header
         odd = (skipped | ~self._well_formed(lines)).arg_true().to_list()
         if not odd:
-            return Records(block)
+            return Records(lines, untouched=block)
         return self._mend(block, lines, skipped, odd, last)
 
     def _well_formed(self, lines: pl.Series) -> pl.Series:
@@ -79,7 +93,7 @@ class RecordSorter:
         texts = block.decode().split("\n")[:-1]
         dropped, skips = [], skipped.to_list()
         mended: dict[int, str] = {}
-        faults: list[tuple[int, str, str]] = []
+        faults: dict[int, tuple[str, str]] = {}
         taken = doomed = 0
         unfinished = b""
         for start in odd:
@@ -88,11 +102,11 @@ class RecordSorter:
             if skips[start]:
                 dropped.append(start)
                 continue
-            # A quote that opens inside a failed search would end where that did, so no line is searched twice.
+            # A quote that opens inside a failed search would end as that did, so no line is searched twice.
             end, closed = self._extent(texts, start, look_ahead=start >= doomed)
             if end > len(texts) and not last:
                 rest = "\n".join([*texts[start:], ""]).encode()
-                if len(rest) <= limits.MAX_ROW_BYTES:
+                if len(rest) <= limits.MAX_ROW_BYTES and end - start <= limits.BLOCK_LINES:
                     unfinished, lines = rest, lines.head(start)
                     break
             row, fault = (
@@ -103,11 +117,11 @@ class RecordSorter:
                 dropped.extend(range(start + 1, end))
                 continue
             # Only the first line is given up, so that an open quote costs no row but its own.
-            mended[start], doomed = self._layout.separator * (self._layout.width - 1), max(doomed, end - 1)
-            faults.append((start - len(dropped), texts[start].rstrip("\r"), fault or _OPEN_QUOTE))
+            mended[start], doomed = "", max(doomed, end - 1)
+            faults[start - len(dropped)] = texts[start].rstrip("\r"), fault or _OPEN_QUOTE
         lines = lines.scatter(list(mended), list(mended.values())) if mended else lines
         kept = pl.repeat(True, len(lines), eager=True).scatter(dropped, False)
-        return Records(block_of(lines.filter(kept)), faults, unfinished)
+        return Records(lines.filter(kept), faults, unfinished)
 
     def _extent(self, texts: list[str], start: int, look_ahead: bool) -> tuple[int, bool]:
         """Where the row that starts here ends, and whether its quotes close. Past the end if one is open."""

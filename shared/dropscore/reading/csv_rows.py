@@ -1,6 +1,7 @@
 """Reads CSV and TSV."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 
@@ -12,7 +13,7 @@ from dropscore.reading.batch import LONGEST_VALUE, Batch, Fault, Pieces
 from dropscore.reading.columns import ID, locate, wanted_columns
 from dropscore.reading.csv_layout import SEARCHED_LINES, Layout, find_layout, first_lines
 from dropscore.reading.csv_records import Records, RecordSorter
-from dropscore.reading.streams import Content, text_blocks
+from dropscore.reading.streams import Content, block_of, text_blocks
 
 
 def read_csv(content: Content, settings: Pipeline) -> Pieces:
@@ -45,44 +46,42 @@ class CsvRows:
     def pieces(self, blocks: Iterator[bytes]) -> Pieces:
         unfinished = b""
         first = next(blocks).split(b"\n", self._layout.skipped)[-1]
-        for block in self._bounded(chain([first], blocks)):
-            if unfinished or b'"' in block:
-                # Only here can a row run on into the next block, so only these are sorted in turn.
-                records = self._sorter.sort(unfinished + block, last=False)
-                unfinished = records.unfinished
-                yield partial(self._parse, records)
+        for block, lines in _bounded(chain([first], blocks)):
+            text = unfinished + block
+            # Short lines would swell into full rows of cells.
+            whole = self._sorter.well_quoted(text) if lines * self._layout.width <= len(block) else 0
+            if whole > 0.75 * len(text) and len(unfinished) < len(block):
+                unfinished = text[whole:]
+                yield partial(self._parse_well_quoted, text[:whole])
             else:
-                yield partial(self._parse_unquoted, block)
+                # Where its last row ends is in doubt, and the next block cannot start until that is known.
+                records = self._sorter.sort(text, last=False)
+                unfinished = records.unfinished
+                yield from self._sliced(records)
         if unfinished:
-            yield partial(self._parse, self._sorter.sort(unfinished, last=True))
+            yield from self._sliced(self._sorter.sort(unfinished, last=True))
 
-    def _bounded(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        """Halves a block of many short lines, each of which would become a full row of cells."""
-        for block in blocks:
-            cut = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.find(b"\n") + 1
-            if cut < len(block) and block.count(b"\n") * self._layout.width > limits.BATCH_CELLS:
-                yield from self._bounded([block[:cut], block[cut:]])
-            elif block:
-                yield block
+    def _sliced(self, records: Records) -> Pieces:
+        for piece in records.slices(2 * limits.BATCH_CELLS // self._layout.width):
+            yield partial(self._parse, piece)
 
-    def _parse_unquoted(self, block: bytes) -> Batch:
+    def _parse_well_quoted(self, block: bytes) -> Batch:
         # A long row stops the parser, and a short, blank or header row shows in the last column. A block
         # with none of those signs needs no sorting.
+        table = None
         if len(self._layout.names) == self._layout.width and len(block) <= limits.MAX_ROW_BYTES:
-            try:
+            with suppress(pl.exceptions.ComputeError):
                 table = self._table(block)
-            except pl.exceptions.ComputeError:
-                pass
-            else:
-                last = table.to_series(-1).str.strip_chars()
-                if not last.has_nulls() and not last.is_in(["", self._layout.names[-1]]).any():
-                    return self._batch(table, [])
-                records = self._sorter.sort(block, last=True)
-                return self._batch(table, []) if records.block is block else self._parse(records)
-        return self._parse(self._sorter.sort(block, last=True))
+        if table is not None:
+            last = table.to_series(-1).str.strip_chars()
+            if not (last.has_nulls() or (last == "").any() or (last == self._layout.names[-1]).any()):
+                return self._batch(table, {})
+        records = self._sorter.sort(block, last=True)
+        return self._batch(table, {}) if records.untouched and table is not None else self._parse(records)
 
     def _parse(self, records: Records) -> Batch:
-        return self._batch(self._table(records.block, sorted(set(self._places.values()))), records.faults)
+        block = records.untouched or block_of(records.rows)
+        return self._batch(self._table(block, sorted(set(self._places.values()))), records.faults)
 
     def _table(self, block: bytes, places: list[int] | None = None) -> pl.DataFrame:
         # A header of our own keeps Polars from taking the first bytes for a mark or a compressed stream.
@@ -90,7 +89,7 @@ class CsvRows:
             self._header + block, separator=self._layout.separator, infer_schema=False, columns=places
         )
 
-    def _batch(self, table: pl.DataFrame, faults: list[tuple[int, str, str]]) -> Batch:
+    def _batch(self, table: pl.DataFrame, faults: dict[int, tuple[str, str]]) -> Batch:
         cells = {slot: table.get_column(self._names[place]) for slot, place in self._places.items()}
         for slot in cells:
             if not slot.startswith("f"):
@@ -98,7 +97,8 @@ class CsvRows:
         return Batch(
             pl.DataFrame(cells),
             tuple(
-                Fault(row, self._id_in(text), None, text[:LONGEST_VALUE], why) for row, text, why in faults
+                Fault(row, self._id_in(text), None, text[:LONGEST_VALUE], why)
+                for row, (text, why) in faults.items()
             ),
         )
 
@@ -107,3 +107,14 @@ class CsvRows:
         if self._places.get(ID) != 0:
             return None
         return text.partition(self._layout.separator)[0][:LONGEST_VALUE].strip(' \t"') or None
+
+
+def _bounded(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, int]]:
+    """Each block and its count of lines, halved until they are few enough."""
+    for block in blocks:
+        lines = block.count(b"\n")
+        if lines > limits.BLOCK_LINES:
+            cut = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.find(b"\n") + 1
+            yield from _bounded([block[:cut], block[cut:]])
+        elif lines:
+            yield block, lines

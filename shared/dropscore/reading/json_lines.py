@@ -12,8 +12,8 @@ from dropscore.config.pipeline import Pipeline
 from dropscore.errors import Refusal
 from dropscore.reading import json_text, limits
 from dropscore.reading.batch import INSTANCE, LONGEST_VALUE, Batch, Fault, Pieces
-from dropscore.reading.columns import ID, Column, candidates, plain_name, wanted_columns
-from dropscore.reading.json_members import key_name, members_of, token_text
+from dropscore.reading.columns import ID, Column, candidates, wanted_columns
+from dropscore.reading.json_members import Member, fields_of, members_of, token_text
 from dropscore.reading.json_text import SCALAR, BadJson, array_of, object_of
 from dropscore.reading.streams import Content, lines_of, text_blocks
 
@@ -57,39 +57,49 @@ def json_lines(content: Content, encoding: str, name: str) -> Iterator[pl.Series
 
 def _by_column(lines: pl.Series, columns: Sequence[Column], positions: Sequence[str] | None) -> Batch:
     members, faults = members_of(lines, positions)
-    by_key = {
-        key: group for (key,), group in members.partition_by("key", as_dict=True, include_key=False).items()
+    found = candidates(columns, [member.key for member in members], pin=False)
+    cells = {
+        column.slot: _tokens([members[place] for place in found[column.slot]], len(lines), column, faults)
+        for column in columns
     }
-    limits.require_few_columns(len(by_key) // len(lines))
-    groups = list(by_key.values())
-    found = candidates(columns, [key_name(str(key)) for key in by_key])
-    tokens = []
-    for column in columns:
-        group = pl.concat([groups[place] for place in found[column.slot]] or [members.clear().drop("key")])
-        rows = group["row"]
-        in_order = rows.is_sorted() and rows.n_unique() == len(rows)
-        if in_order and len(rows) == len(lines):
-            tokens.append(group["token"])
-            continue
-        tokens.append(lines.clear(len(lines)).scatter(rows, group["token"]))
-        for row in () if in_order else rows.filter(rows.is_duplicated()).unique():
-            faults.append(Fault(row, None, column.name, None, "two keys match this column"))
-    cells = _cells(columns, tokens, faults)
-    absent = frozenset(slot for slot, places in found.items() if not places)
+    # A column of nothing but numbers is text already: quotes sort before them, and other tokens after.
+    textual = [c.slot for c in columns if not (c.holds_json or _within(cells[c.slot], "-", ":"))]
+    if textual:
+        texts = token_text(pl.concat([cells[slot] for slot in textual], rechunk=True))
+        cells |= {slot: texts.slice(n * len(lines), len(lines)) for n, slot in enumerate(textual)}
     # Lines that are all broken say nothing about which columns the file has.
-    return Batch(cells, tuple(faults), absent if members.height else frozenset(), frozenset(cells.columns))
+    absent = frozenset(slot for slot, places in found.items() if members and not places)
+    return Batch(pl.DataFrame(cells), tuple(faults), absent, literal=frozenset(cells))
 
 
-def _cells(columns: Sequence[Column], tokens: list[pl.Series], faults: list[Fault]) -> pl.DataFrame:
-    height = len(tokens[0])
-    texts = token_text(pl.concat(tokens, rechunk=False))
-    cells = {}
-    for n, (column, token) in enumerate(zip(columns, tokens, strict=True)):
-        cells[column.slot] = token if column.holds_json else texts.slice(n * height, height)
-        if column.feature and column.feature.type == "string":
-            for row in (token.str.starts_with("[") | token.str.starts_with("{")).arg_true():
-                faults.append(Fault(row, None, column.name, token[row][:LONGEST_VALUE], "not text"))
-    return pl.DataFrame(cells)
+def _tokens(members: list[Member], height: int, column: Column, faults: list[Fault]) -> pl.Series:
+    """One for each line. Adds to `faults`."""
+    exact = [member.rows for member in members if member.key == column.name]
+    if column.pinned and 0 < len(exact) < len(members):
+        settled = pl.concat(exact).implode()
+        members = [m if m.key == column.name else _only(m, ~m.rows.is_in(settled)) for m in members]
+    if len(members) == 1 and len(members[0].rows) == height == members[0].rows.n_unique():
+        tokens = members[0].tokens
+    else:
+        tokens = pl.Series(dtype=pl.String).clear(height)
+        if members:
+            rows = pl.concat([member.rows for member in members], pin=False)
+            tokens = tokens.scatter(rows, pl.concat([member.tokens for member in members]))
+            if rows.n_unique() < len(rows):
+                twice = rows.filter(rows.is_duplicated()).unique()
+                faults += (Fault(row, None, column.name, None, "two keys match this column") for row in twice)
+    if column.feature and column.feature.type == "string" and not _within(tokens, '"', "["):
+        for row in tokens.str.contains(r"^[\[{]").arg_true():
+            faults.append(Fault(row, None, column.name, tokens[row][:LONGEST_VALUE], "not text"))
+    return tokens
+
+
+def _only(member: Member, kept: pl.Series) -> Member:
+    return Member(member.key, member.rows.filter(kept), member.tokens.filter(kept))
+
+
+def _within(tokens: pl.Series, first: str, beyond: str) -> bool:
+    return first <= str(tokens.min() or first) and str(tokens.max() or first) < beyond
 
 
 def _as_they_are(lines: pl.Series, columns: Sequence[Column], positions: Sequence[str] | None) -> Batch:
@@ -105,26 +115,22 @@ def _as_they_are(lines: pl.Series, columns: Sequence[Column], positions: Sequenc
     batch = _by_column(lines, columns, positions)
     faults += batch.faults
     if columns[0].slot == ID:
-        lines = _without_id(lines, columns[0].name, positions, {fault.row for fault in faults})
+        lines = _without_id(lines, columns[0], positions, {fault.row for fault in faults})
     return replace(batch, cells=batch.cells.with_columns(lines.alias(INSTANCE)), faults=tuple(faults))
 
 
-def _without_id(lines: pl.Series, name: str, positions: Sequence[str] | None, broken: set[int]) -> pl.Series:
+def _without_id(
+    lines: pl.Series, column: Column, positions: Sequence[str] | None, broken: set[int]
+) -> pl.Series:
     """The model never sees the id."""
-    leading = rf"^\{{ *{pl.escape_regex(json.dumps(name))} *: *{SCALAR} *, *"
+    leading = rf"^\{{ *{pl.escape_regex(json.dumps(column.name))} *: *{SCALAR} *, *"
     rows = [row for row in (~lines.str.contains(leading)).arg_true().to_list() if row not in broken]
     stripped = []
     for line in lines.gather(rows).to_list():
         value = json.loads(line)
-        fields = (
-            value
-            if isinstance(value, dict)
-            else dict(zip(positions or (), value if isinstance(value, list) else [value], strict=True))
-        )
-        for key in (
-            [name] if name in fields else [key for key in fields if plain_name(key) == plain_name(name)]
-        ):
-            del fields[key]
+        fields = fields_of(value, positions)
+        for place in reversed(candidates([column], list(fields))[ID]):
+            del fields[list(fields)[place]]
         stripped.append(json.dumps(fields if isinstance(value, dict) else list(fields.values())))
     lines = lines.str.replace(leading, "{")
     return lines.scatter(rows, stripped) if rows else lines

@@ -1,19 +1,19 @@
 """Takes JSON lines apart into their top-level values, each still spelled as it was written.
 
 Polars' own JSON reader stops at one broken line, reads `true` as 1.0 and `1.7` as 1, and respells numbers.
-Here a pattern proves that a line is flat and valid, so that it can simply be split, and Python parses the rest.
+Here a pattern proves that a line is flat and valid, so that it can simply be split. Python parses the rest.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import orjson
 import polars as pl
 
-from dropscore.reading import json_text
+from dropscore.reading import json_text, limits
 from dropscore.reading.batch import LONGEST_VALUE, Fault
 from dropscore.reading.json_text import ESCAPE, ESCAPED_CODE, SCALAR, UNQUOTED, BadJson, array_of
-
-MEMBERS = pl.Schema({"row": pl.UInt32, "key": pl.String, "token": pl.String})
 
 # A string that ends in a comma or a space could be taken for the gap between two members.
 _LAST = r'[^"\\\x00-\x20,]'
@@ -24,45 +24,42 @@ _VALUE = f"(?:{_STRING}|{UNQUOTED}|{_NUMBERS})"
 _FLAT_ARRAY = f"^{array_of(SCALAR)}$"
 
 
-def members_of(lines: pl.Series, positions: Sequence[str] | None) -> tuple[pl.DataFrame, list[Fault]]:
-    """`positions` names the elements of an array; None if they have no names.
+class Member(NamedTuple):
+    """One key's values in some of the lines. A key may have several of these."""
 
-    A key is as it stands between its quotes, escapes and all.
-    """
+    key: str
+    rows: pl.Series
+    tokens: pl.Series
+
+
+def members_of(lines: pl.Series, positions: Sequence[str] | None) -> tuple[list[Member], list[Fault]]:
+    """`positions` names the elements of an array; None if they have no names."""
     rest = lines.alias("line").to_frame().with_row_index("row")
-    found = []
+    members: list[Member] = []
     # Programs write a space after each comma and colon, or after none.
     for space in (" ", "") if '": ' in lines[0][:200] else ("", " "):
         member = f"{_KEY}:{space}{_VALUE}"
         flat, rest = _partition(rest, rf"^\{{{member}(?:,{space}{member})*\}}$")
         if flat.height:
-            found.append(_split_objects(flat, space))
+            members += _split_objects(flat, space)
     if positions and rest.height:
         flat, rest = _partition(rest, _FLAT_ARRAY)
-        flat = flat.with_columns(
-            token=pl.col("line").str.extract_all(rf"""{json_text.STRING}|[^\s,\[\]"]+""")
-        )
-        fits = flat["token"].list.len() == len(positions)
-        rest = pl.concat([rest, flat.filter(~fits).drop("token")])
-        flat = flat.filter(fits).drop("line").explode("token")
-        keys = pl.Series(map(_escaped, positions)).gather(
-            pl.int_range(flat.height, eager=True) % len(positions)
-        )
-        found.append(flat.with_columns(key=keys).select(MEMBERS.names()))
+        elements = flat["line"].str.extract_all(rf"""{json_text.STRING}|[^\s,\[\]"]+""")
+        fits = elements.list.len() == len(positions)
+        rest = pl.concat([rest, flat.filter(~fits)])
+        if fits.any():
+            members += _in_turn(positions, flat["row"].filter(fits), elements.filter(fits).explode())
     parsed, faults = _parse_each(rest, positions)
-    return pl.concat([*found, parsed]), faults
-
-
-def key_name(key: str) -> str:
-    return str(orjson.loads(f'"{key}"')) if "\\" in key else key
+    return members + parsed, faults
 
 
 def token_text(tokens: pl.Series) -> pl.Series:
     """A string's content, null for null, and anything else as it is written."""
-    token = pl.col(tokens.name)
+    token = pl.first()
     quoted = token.str.starts_with('"')
+    content = token.str.strip_prefix('"').str.strip_suffix('"')
     text, escaped = tokens.to_frame().select(
-        text=pl.when(quoted).then(token.str.slice(1).str.strip_suffix('"')).when(token != "null").then(token),
+        text=pl.when(quoted).then(content).when(token != "null").then(token),
         escaped=quoted & token.str.contains("\\", literal=True),
     )
     if escaped.any():
@@ -78,31 +75,55 @@ def _partition(lines: pl.DataFrame, pattern: str) -> tuple[pl.DataFrame, pl.Data
     return lines.filter(fits), lines.filter(~fits)
 
 
-def _split_objects(lines: pl.DataFrame, space: str) -> pl.DataFrame:
-    member = pl.col("line").str.strip_prefix('{"').str.strip_suffix("}").str.split(f',{space}"')
-    pairs = pl.col("line").str.splitn(f'":{space}', 2).struct.rename_fields(["key", "token"])
-    return lines.select("row", member).explode("line").select("row", pairs).unnest("line")
+def _split_objects(lines: pl.DataFrame, space: str) -> Iterator[Member]:
+    colon = f'":{space}'
+    split = lines["line"].str.strip_prefix('{"').str.strip_suffix("}").str.split(f',{space}"')
+    keys = [piece.partition(colon)[0] for piece in split[0].to_list()]
+    limits.require_few_columns(len(keys))
+    if (split.list.len() == len(keys)).all():
+        # Most files give every line the same keys in the same order.
+        pieces = split.explode()
+        place = pl.int_range(len(pieces), dtype=pl.UInt32, eager=True)
+        starts = pl.Series([key + colon for key in keys]).gather(place % len(keys))
+        if pl.select(pl.lit(pieces).str.starts_with(pl.lit(starts)).all()).item():
+            return _in_turn(list(map(_unescaped, keys)), lines["row"], pieces.str.strip_prefix(starts))
+    pairs = pl.col("line").str.splitn(colon, 2).struct.rename_fields(["key", "token"])
+    long = lines.with_columns(split).explode("line").select("row", pairs).unnest("line")
+    return (
+        Member(_unescaped(str(key)), group["row"], group["token"])
+        for (key,), group in long.partition_by("key", as_dict=True).items()
+    )
 
 
-def _parse_each(lines: pl.DataFrame, positions: Sequence[str] | None) -> tuple[pl.DataFrame, list[Fault]]:
-    rows: list[int] = []
-    keys: list[str] = []
-    tokens: list[str] = []
+def _in_turn(keys: Sequence[str], rows: pl.Series, tokens: pl.Series) -> Iterator[Member]:
+    """`tokens` holds, row after row, one for each key."""
+    place = pl.int_range(len(tokens), dtype=pl.UInt32, eager=True)
+    by_key = tokens.gather(place % len(rows) * len(keys) + place // len(rows))
+    return (Member(key, rows, by_key.slice(n * len(rows), len(rows))) for n, key in enumerate(keys))
+
+
+def _parse_each(lines: pl.DataFrame, positions: Sequence[str] | None) -> tuple[list[Member], list[Fault]]:
+    rows: dict[str, list[int]] = defaultdict(list)
+    tokens: dict[str, list[str]] = defaultdict(list)
     faults = []
     for row, line in lines.iter_rows():
         try:
-            fields = _fields(json_text.parse_exactly(line), positions)
-            names, values = list(map(_escaped, fields)), list(map(json_text.token_of, fields.values()))
+            fields = fields_of(json_text.parse_exactly(line), positions)
+            limits.require_few_columns(len(fields))
+            json_text.token_of(list(fields))
+            values = list(map(json_text.token_of, fields.values()))
         except BadJson as error:
             faults.append(Fault(row, None, None, line[:LONGEST_VALUE], str(error)))
             continue
-        rows += [row] * len(names)
-        keys += names
-        tokens += values
-    return pl.DataFrame({"row": rows, "key": keys, "token": tokens}, MEMBERS), faults
+        for key, token in zip(fields, values, strict=True):
+            rows[key].append(row)
+            tokens[key].append(token)
+    return [
+        Member(key, pl.Series(rows[key], dtype=pl.UInt32), pl.Series(tokens[key])) for key in rows
+    ], faults
 
 
-def _fields(value: object, positions: Sequence[str] | None) -> dict[str, object]:
+def fields_of(value: object, positions: Sequence[str] | None) -> dict[str, object]:
     if isinstance(value, dict):
         return value
     if positions is None:
@@ -115,5 +136,5 @@ def _fields(value: object, positions: Sequence[str] | None) -> dict[str, object]
     return dict(zip(positions, elements, strict=True))
 
 
-def _escaped(name: str) -> str:
-    return json_text.token_of(name)[1:-1]
+def _unescaped(key: str) -> str:
+    return str(orjson.loads(f'"{key}"')) if "\\" in key else key

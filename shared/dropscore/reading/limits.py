@@ -15,6 +15,7 @@ MAX_GZIPPED_PARQUET_BYTES = 256 * MIB
 
 # Not limits on a file, but the size of the pieces it is read in.
 BLOCK_BYTES = 4 * MIB
+BLOCK_LINES = 250_000
 BATCH_CELLS = 1_500_000
 
 

@@ -3,7 +3,7 @@
 import json
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
@@ -73,8 +73,10 @@ class ParquetRows:
         if name in self._int96:
             micros = series.to_physical()
             series = micros.zip_with(micros >= _JULIAN_DAY_ZERO, micros - _UNSIGNED_EXCESS).cast(series.dtype)
-        if series.dtype in (pl.Categorical, pl.Enum, pl.Null):
-            return series.cast(pl.String)
+        # Older writers do not mark text as text.
+        if series.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Binary):
+            with suppress(pl.exceptions.PolarsError):
+                return series.cast(pl.String)
         return series
 
 
@@ -99,17 +101,16 @@ def _batch(table: pl.DataFrame, columns: Sequence[Column], names: dict[str, str]
 
 
 def _cells(series: pl.Series, column: Column) -> pl.Series:
+    if column.holds_json and isinstance(series.dtype, pl.List | pl.Array) and series.dtype.inner.is_numeric():
+        widened = series.cast(pl.List(pl.Float64)) if series.dtype.inner.is_float() else series
+        numbers = widened.cast(pl.List(pl.String)).list.eval(pl.element().fill_null("null"))
+        return "[" + numbers.list.join(",") + "]"
     if column.holds_json and series.dtype != pl.String:
         return pl.Series(
             [None if value is None else _as_json(value) for value in _values(series)], dtype=pl.String
         )
-    if series.dtype == pl.Binary:
-        # Older writers do not mark text as text.
-        try:
-            return series.cast(pl.String)
-        except pl.exceptions.PolarsError:
-            return series if column.feature else series.bin.encode("hex")
-    return series
+    # Bytes that are not text could not be written to every kind of output.
+    return series.bin.encode("hex") if series.dtype == pl.Binary and not column.feature else series
 
 
 def _values(series: pl.Series) -> list[Any]:

@@ -1,0 +1,69 @@
+"""Spells whole columns as `json.dumps` would, so that Vertex's echo of an instance is the same text."""
+
+import unicodedata
+from json.encoder import encode_basestring_ascii
+
+import polars as pl
+
+from dropscore.checking.doubt import convert_each
+from dropscore.checking.spellings import MISSING, fold
+from dropscore.reading.json_text import NUMBER, BadJson, array_of, respelled
+
+_NEEDS_ESCAPE = r"[^ !#-\[\]-~]"
+_VECTOR = f"^{array_of(NUMBER)}$"
+
+
+def quoted(text: pl.Series, suffix: str = "") -> pl.Series:
+    return text.to_frame().select(pl.format(f'"{{}}{suffix}"', pl.first())).to_series()
+
+
+def spell_text(text: pl.Series) -> pl.Series:
+    """With its accents composed."""
+    places = text.str.contains(_NEEDS_ESCAPE).arg_true()
+    if places.is_empty():
+        return quoted(text)
+    composed = (unicodedata.normalize("NFC", cell) for cell in text.gather(places).to_list())
+    return quoted(text).scatter(places, list(map(encode_basestring_ascii, composed)))
+
+
+def spell_floats(numbers: pl.Series) -> pl.Series:
+    text = numbers.cast(pl.String)
+    size = numbers.abs()
+    tiny = (size < 1e-4) & (size > 0)
+    if not tiny.any():
+        return text
+    places = tiny.arg_true()
+    return text.scatter(places, _with_python_exponents(text.gather(places)))
+
+
+def spell_json(text: pl.Series) -> pl.Series:
+    """Null where the text is not JSON. Vectors, which can be long, are spelled without Python."""
+    is_vector = text.str.contains(_VECTOR)
+    spelled = convert_each(text.set(is_vector, None), _respelled, pl.String())
+    places = is_vector.arg_true()
+    if places.is_empty():
+        return spelled
+    token = pl.element().str.strip_chars()
+    number = (
+        pl.when(token.str.contains("[.eE]"))
+        .then(token.cast(pl.Float64, strict=False).cast(pl.String))
+        .otherwise(token.replace("-0", "0"))
+    )
+    numbers = text.gather(places).str.strip_chars("[]").str.split(",").list.eval(number)
+    return spelled.scatter(places, "[" + _with_python_exponents(numbers.list.join(", ")) + "]")
+
+
+def _respelled(text: str) -> str | None:
+    try:
+        return None if len(text) < 100 and fold(text) in MISSING else respelled(text)
+    except BadJson:
+        return None
+
+
+def _with_python_exponents(text: pl.Series) -> pl.Series:
+    """Polars writes 0.000012 and 1e-7 where Python writes 1.2e-05 and 1e-07."""
+    return (
+        text.str.replace_all(r"(?-u:\b)0\.0000([1-9])([0-9]*)", "${1}.${2}e-05")
+        .str.replace_all(".e", "e", literal=True)
+        .str.replace_all(r"e-([0-9])(?-u:\b)", "e-0${1}")
+    )
