@@ -31,7 +31,7 @@ def classify(texts: pl.Series) -> pl.DataFrame:
     Predictions are alike, so the parser reads one, and a pattern made from its shape proves the others.
     """
     found = pl.repeat(None, len(texts), dtype=pl.String, eager=True)
-    rows = texts.is_not_null().arg_true()
+    rows = (texts != "").arg_true()
     for attempt in range(_MOST_PATTERNS):
         if len(rows) < FEW:
             break

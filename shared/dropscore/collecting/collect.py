@@ -92,11 +92,15 @@ class _Join:
         """Each `line` that has an answer, once."""
 
         def match(block: bytes) -> tuple[int, Counter[str], pl.DataFrame]:
-            matches = matcher.match(lines_of(block))
+            matches = matcher.match(lines_of(block), block.isascii())
             if matches.strangers:
                 raise _Respelled
             counts = Counter(parsed=matches.parsed, unmatched=matches.lines - len(matches.found))
-            return len(block), counts, compacted(matches.found.unique("slot", keep="first").sort("slot"))
+            return (
+                len(block),
+                counts,
+                compacted(matches.found.filter(matches.found["line"].is_first_distinct())),
+            )
 
         self._done, self._counts = 0, Counter()
         waiting = pl.repeat(True, len(matcher.index), eager=True)
@@ -105,8 +109,8 @@ class _Join:
             self._done += size
             self._counts += counts
             self._beat()
-            first = found.filter(waiting.gather(found["slot"]))
-            waiting.scatter(first["slot"], False)
+            first = found.filter(waiting.gather(found["line"]))
+            waiting.scatter(first["line"], False)
             yield matcher.index.spread(first)
 
     def _filed(self, matched: Iterator[pl.DataFrame]) -> dict[str, Answers]:

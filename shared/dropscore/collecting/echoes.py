@@ -8,12 +8,10 @@ import polars as pl
 
 from dropscore.collecting.classify import classify
 
-ANSWER = {"prediction": pl.String, "shape": pl.String, "explanation": pl.String}
-
 _OPENING = re.compile(r'\{"(instance|prediction)":( ?)')
 
 
-def split(lines: pl.Series) -> pl.DataFrame:
+def split(lines: pl.Series, ascii_only: bool = False) -> pl.DataFrame:
     """Cuts each line as the first is spelled. `instance` is null unless the rest is one whole prediction.
 
     The caller completes the proof that a cut was right, by finding `instance` among those it sent.
@@ -22,21 +20,28 @@ def split(lines: pl.Series) -> pl.DataFrame:
     first, space = opening.groups() if opening else ("instance", " ")
     second = "prediction" if first == "instance" else "instance"
     head, middle = f'{{"{first}":{space}', f',{space}"{second}":{space}'
-    line, at = pl.col("line"), pl.col("at")
+    line, at = pl.col("line"), pl.col("at").cast(pl.Int64)
     framed = line.str.starts_with(head) & line.str.ends_with("}")
+    # `find` counts characters, and cutting by bytes is twice as fast.
+    place = line.str.find(middle, literal=True)
+    place = place if ascii_only else line.str.head(place).str.len_bytes()
+    raw, rest = line.cast(pl.Binary), at + len(middle)
     halves = (
         lines.to_frame("line")
-        .with_columns(at=pl.when(framed).then(line.str.find(middle, literal=True)))
+        .with_columns(at=pl.when(framed).then(place))
         .select(
-            line.str.slice(len(head), at - len(head)).alias(first),
-            line.str.slice(at + len(middle)).str.strip_suffix("}").alias(second),
+            raw.bin.slice(len(head), (at - len(head)).fill_null(0)).cast(pl.String).alias(first),
+            raw.bin.slice(rest.fill_null(0), (line.str.len_bytes() - rest - 1).fill_null(0))
+            .cast(pl.String)
+            .alias(second),
         )
-        .select(pl.when(pl.col(second).is_not_null()).then(pl.all()).name.keep())
     )
-    return classify(halves["prediction"]).with_columns(
-        explanation=pl.lit(None, pl.String),
-        instance=pl.when(pl.col("shape").is_not_null()).then(halves["instance"]),
-    )
+    # A line that could not be cut has an empty prediction, which is not JSON.
+    answers = classify(halves["prediction"])
+    instances = halves["instance"]
+    if answers["shape"].has_nulls():
+        instances = instances.set(answers["shape"].is_null(), None)
+    return answers.with_columns(explanation=pl.lit(None, pl.String), instance=instances)
 
 
 def parse(lines: pl.Series) -> tuple[list[Any], pl.DataFrame]:

@@ -1,4 +1,4 @@
-"""Finds a job's lines by a 128-bit hash, at 20 bytes a line."""
+"""Finds a job's lines by a 128-bit hash, at about 30 bytes a line."""
 
 import secrets
 
@@ -8,6 +8,7 @@ from dropscore.collecting.values import OBJECT
 
 # Polars hashes change between versions, so they are never stored, and the seeds may as well be secret.
 _SEEDS = {"high": secrets.randbits(64), "low": secrets.randbits(64)}
+_SMALLEST_TABLE = 2**14
 
 
 def text_keys(texts: pl.Series) -> pl.DataFrame:
@@ -31,39 +32,59 @@ def value_keys(canonical: pl.Series) -> pl.DataFrame:
 
 
 class Index:
-    """Lines with equal keys lie side by side, and the place of the first is the `slot` of them all."""
+    """A hash table built by scattering. Lines that lose their place go to a smaller table, and so on.
+
+    Of the lines that share a key, one is found, and the others are its copies.
+    """
 
     def __init__(self, keys: pl.DataFrame) -> None:
-        """The keys are in the order of the lines."""
-        self.lines = keys["high"].arg_sort()
-        self._high = keys["high"].gather(self.lines)
-        self._low = keys["low"].gather(self.lines)
-        self._repeats = self._high.slice(1) == self._high.head(-1)
-        self.has_repeats = self._repeats.any()
+        self._keys = keys = keys.select("high", "low").rechunk()
+        self._tables: list[pl.Series] = []
+        lines = pl.int_range(len(keys), dtype=pl.UInt32, eager=True)
+        copies = [pl.DataFrame({"line": lines.clear(), "copy": lines.clear()})]
+        while len(lines):
+            size = max(len(lines) * (6 if self._tables else 2), _SMALLEST_TABLE)
+            places = _places(keys, len(self._tables), size)
+            self._tables.append(pl.repeat(None, size, dtype=pl.UInt32, eager=True).scatter(places, lines))
+            winners = self._tables[-1].gather(places)
+            lost = winners != lines
+            if not lost.any():
+                break
+            keys, lines, winners = keys.filter(lost), lines.filter(lost), winners.filter(lost)
+            same = self._holds(winners, keys)
+            copies.append(pl.DataFrame({"line": winners, "copy": lines}).filter(same))
+            keys, lines = keys.filter(~same), lines.filter(~same)
+        self._copies = pl.concat(copies)
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return len(self._keys)
 
-    def find(self, keys: pl.DataFrame) -> pl.Series:
-        """The slot of each key, or null."""
-        # Searching in order keeps to the cache.
-        order = keys["high"].arg_sort()
-        places = self._high.search_sorted(keys["high"].gather(order)).clip(upper_bound=len(self) - 1)
-        places = places.gather(order.arg_sort())
-        found = (self._high.gather(places) == keys["high"]) & (self._low.gather(places) == keys["low"])
-        return pl.select(slot=pl.when(found).then(places)).to_series()
+    def find(self, keys: pl.DataFrame, level: int = 0) -> pl.Series:
+        """The `line` of each key, or null."""
+        table = self._tables[level]
+        lines = table.gather(_places(keys, level, len(table))).alias("line")
+        others = (~self._holds(lines, keys)).arg_true()
+        if others.is_empty():
+            return lines
+        return lines.scatter(
+            others, self.find(keys[others], level + 1) if self._tables[level + 1 :] else None
+        )
 
     def spread(self, found: pl.DataFrame) -> pl.DataFrame:
-        """Turn `slot` into `line`, repeating a row for every line that shares its key."""
-        if self.has_repeats:
-            ends = self._high.search_sorted(self._high.gather(found["slot"]), side="right")
-            found = found.with_columns(
-                slot=pl.int_ranges("slot", ends, dtype=pl.UInt32), low=self._low.gather(found["slot"])
-            ).explode("slot")
-            found = found.filter(self._low.gather(found["slot"]) == found["low"]).drop("low")
-        return found.with_columns(slot=self.lines.gather(found["slot"])).rename({"slot": "line"})
+        """The rows, and one more for each copy of their `line`."""
+        if self._copies.is_empty():
+            return found
+        return pl.concat([found, found.join(self._copies, on="line").with_columns(line="copy").drop("copy")])
 
     def repeated_lines(self) -> pl.Series:
         """In order, the lines that share their key with another."""
-        places = self._repeats.arg_true()
-        return self.lines.gather(pl.concat([places, places + 1])).unique().sort()
+        return pl.concat([self._copies["line"].unique(), self._copies["copy"]]).sort()
+
+    def _holds(self, lines: pl.Series, keys: pl.DataFrame) -> pl.Series:
+        known = self._keys[lines]
+        return (known["high"] == keys["high"]) & (known["low"] == keys["low"])
+
+
+def _places(keys: pl.DataFrame, level: int, size: int) -> pl.Series:
+    mixed = keys["high"] + keys["low"] * level if level else keys["high"]
+    return (mixed % size).cast(pl.UInt32)

@@ -20,9 +20,9 @@ Blocks = Callable[[Callable[[pl.Series], pl.Series]], Iterator[pl.Series]]
 
 def respelled_lines(keys: pl.DataFrame, index: Index) -> pl.DataFrame:
     """The `line` and key of each line that shares its key by value with another `text`."""
-    if not index.has_repeats:
-        return pl.DataFrame()
     lines = index.repeated_lines()
+    if lines.is_empty():
+        return pl.DataFrame()
     return keys[lines].with_columns(line=lines).filter(_varies("text")).drop("text")
 
 

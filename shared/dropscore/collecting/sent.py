@@ -22,7 +22,7 @@ R = TypeVar("R")
 
 
 class Matches(NamedTuple):
-    # `slot` and the answer, for each result line whose echo was found.
+    # `line` and the answer, for each result line whose echo was found.
     found: pl.DataFrame
     lines: int
     parsed: int
@@ -74,15 +74,15 @@ class ByText:
     def __init__(self, sent: Sent) -> None:
         self.index = Index(pl.concat(sent.each(text_keys)))
 
-    def match(self, lines: pl.Series) -> Matches:
-        cut = echoes.split(lines)
+    def match(self, lines: pl.Series, ascii_only: bool) -> Matches:
+        cut = echoes.split(lines, ascii_only)
         uncut = cut["instance"].is_null()
         found = cut.drop("instance").with_columns(self.index.find(text_keys(cut["instance"])))
         if uncut.any():
             instances, answers = echoes.parse(lines.filter(uncut))
             texts = pl.Series([json.dumps(instance) for instance in instances], dtype=pl.String)
             found = pl.concat([found.filter(~uncut), answers.with_columns(self.index.find(text_keys(texts)))])
-        return Matches(found, len(lines), int(uncut.sum()), strangers=found["slot"].has_nulls())
+        return Matches(found, len(lines), int(uncut.sum()), strangers=found["line"].has_nulls())
 
 
 class ByValue:
@@ -105,15 +105,15 @@ class ByValue:
         if self.rivals:
             self.index = Index(self.rivals.told_apart(keys))
 
-    def match(self, lines: pl.Series) -> Matches:
-        cut = echoes.split(lines)
-        slots = self.index.find(value_keys(values.tidied(cut["instance"], shortest=True)))
-        found = cut.drop("instance").with_columns(slots)
-        missed = slots.is_null()
+    def match(self, lines: pl.Series, ascii_only: bool) -> Matches:
+        cut = echoes.split(lines, ascii_only)
+        places = self.index.find(value_keys(values.tidied(cut["instance"], shortest=True)))
+        found = cut.drop("instance").with_columns(places)
+        missed = places.is_null()
         if missed.any():
             instances, answers = echoes.parse(lines.filter(missed))
             found = pl.concat([found.filter(~missed), answers.with_columns(self._find(instances))])
-        return Matches(found.drop_nulls("slot"), len(lines), int(missed.sum()), strangers=False)
+        return Matches(found.drop_nulls("line"), len(lines), int(missed.sum()), strangers=False)
 
     def _find(self, instances: list[Any]) -> pl.Series:
         keys = value_keys(pl.Series([values.canonical_of(item) for item in instances], dtype=pl.String))
