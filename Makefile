@@ -31,6 +31,7 @@ test-browser: $(READY)
 	$(BIN)/pytest -q -m browser
 
 test-packaging: $(READY)
+	tests/cloud/setup.sh
 	$(BIN)/pytest -q -m packaging
 
 lint: $(READY)
@@ -44,7 +45,7 @@ simulate: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks
 
-$(READY): pyproject.toml requirements-dev.txt
+$(READY): requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -r requirements-dev.txt
 	$(BIN)/pip install -q --no-deps -e .

@@ -133,7 +133,19 @@ def test_cancelling_one_run_leaves_a_shared_job_to_the_others():
     assert world.visible_scores() == expected(4)
 
 
-def test_a_finished_run_cannot_be_cancelled_released_or_retried():
+def test_a_refused_run_can_be_given_up_and_keeps_its_reason():
+    world = World()
+    refused = world.score("id,a\nr1,1\n")
+
+    operate.cancel(world.services, refused.run_id)
+    world.finish()
+
+    receipt = receipt_of(world.run(refused.run_id))
+    assert (receipt.status, len(world.finished)) == ("cancelled", 1)
+    assert refused.reason in receipt.reason
+
+
+def test_a_published_run_cannot_be_cancelled_released_or_retried():
     world = World()
     run_id = world.score(rows(3)).run_id
 

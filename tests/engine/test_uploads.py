@@ -188,7 +188,7 @@ def test_the_sweep_works_through_a_large_folder_on_a_fixed_budget():
     world.store.operations.clear()
     world.tick()
     assert world.store.operations.total() < 20
-    world.tick(20)
+    world.tick(40)
     assert world.visible_scores() == expected(2)
 
 

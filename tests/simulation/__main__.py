@@ -4,17 +4,10 @@ import argparse
 import multiprocessing
 import os
 import sys
-import traceback
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 
-from tests.simulation.schedule import Schedule
-
-
-def play(seed):
-    try:
-        return seed, Schedule(seed).play().faults.seen, None
-    except Exception:
-        return seed, set(), traceback.format_exc(limit=-3)
+from tests.simulation.schedule import attempt
 
 
 def main():
@@ -25,9 +18,9 @@ def main():
     options = parser.parse_args()
     os.environ["POLARS_MAX_THREADS"] = "1"
     met, failures = Counter(), 0
-    with multiprocessing.get_context("spawn").Pool(options.processes) as pool:
+    with ProcessPoolExecutor(options.processes, multiprocessing.get_context("spawn")) as pool:
         seeds = range(options.first, options.first + options.schedules)
-        for seed, faults, failure in pool.imap_unordered(play, seeds, chunksize=5):
+        for seed, faults, failure in pool.map(attempt, seeds, chunksize=5):
             met.update(faults)
             if failure:
                 failures += 1

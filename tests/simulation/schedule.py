@@ -2,6 +2,7 @@
 
 import json
 import random
+import traceback
 from collections import Counter
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -211,6 +212,14 @@ class Schedule:
             line.partition(', "prediction"')[0] for job in self.vertex.jobs.values() for line in job.results
         )
         assert max(answers.values(), default=1) == 1, "a row was scored and paid for twice"
+
+
+def attempt(seed):
+    """The seed, the faults it met, and the traceback if it failed."""
+    try:
+        return seed, Schedule(seed).play().faults.seen, None
+    except Exception:
+        return seed, set(), traceback.format_exc(limit=-3)
 
 
 class _Channel:

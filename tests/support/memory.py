@@ -94,12 +94,12 @@ class MemoryStore:
 
     def list(self, prefix, *, after=None, limit=None):
         with self._lock:
-            uris = sorted(uri for uri in self.objects if uri.startswith(prefix) and uri > (after or ""))[
-                :limit
-            ]
-            # Cloud Storage lists 1,000 objects a request.
-            self.operations["list"] += max(1, -(-len(uris) // 1000))
-            return iter([self.objects[uri][0] for uri in uris])
+            uris = sorted(uri for uri in self.objects if uri.startswith(prefix) and uri > (after or ""))
+            found = [self.objects[uri][0] for uri in uris[:limit]]
+        # Cloud Storage lists 1,000 objects a request, and the client asks for a page when it is needed.
+        for start in range(0, len(found) or 1, 1000):
+            self.operations["list"] += 1
+            yield from found[start : start + 1000]
 
     def location(self, uri):
         return self.locations.get(uri.removeprefix("gs://").split("/")[0])

@@ -69,7 +69,8 @@ def backfill(
         print(json.dumps(fields | (estimate_fields(found) if found else {"cost_usd": 0})), flush=True)
     else:
         say(
-            f"Sources to score: {len(sources):,}, with about {load.instances:,} rows. Already scored: {skipped:,}."
+            f"Sources to score: {len(sources):,}, with about {load.instances:,} rows. "
+            f"Already scored: {skipped:,}."
         )
         if found:
             say_estimate(whole, name, found)

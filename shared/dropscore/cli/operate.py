@@ -97,10 +97,11 @@ def cancel(
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     workdir: options.WorkdirOption = options.DEFAULT_WORKDIR,
     cloud: options.CloudOption = False,
+    alerts: options.AlertsOption = False,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Stop a run and its job. Nothing is published, and a retry keeps the rows already scored."""
-    target = Target(config, workdir, cloud, as_json)
+    """Stop a run and its job, or give up one that failed. A retry keeps the rows already scored."""
+    target = Target(config, workdir, cloud, as_json, alerts)
     # Before waiting for the work folder, as the command that holds it may be the one to stop.
     operate.cancel(target.open(), run)
     target.carry_out(lambda services: [operate.require_run(services, run)])

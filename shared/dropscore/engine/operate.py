@@ -49,10 +49,14 @@ def release(services: Services, run_id: str) -> Run:
 
 
 def cancel(services: Services, run_id: str) -> Run:
-    """A job that carries no other run is cancelled too. A retry keeps the rows it had scored."""
+    """Stop a run, and its job if that carries no other; or give up one that was refused or failed."""
 
     def stop(run: Run) -> None:
         if run.verdict and run.verdict.status == Status.CANCELLED:
+            return
+        if run.verdict and run.status in (Status.REFUSED, Status.FAILED) and not run.successor:
+            reason = f"It ended as {run.status} and was then cancelled. {run.verdict.reason}"
+            end(run, Verdict(status=Status.CANCELLED, reason=reason), services.clock.now())
             return
         if run.status != Status.HELD and (run.exposed or not run.status.working):
             raise UsageError(f"Run {run.id} is {run.status}, so it is too late to cancel it.")

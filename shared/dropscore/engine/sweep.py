@@ -20,7 +20,8 @@ from dropscore.state.runs import Run, Status
 from dropscore.state.tickets import Ticket
 
 _RUNS_PER_TICK = 200
-_LISTED_PER_TICK = 5000
+# One request to Cloud Storage.
+_LISTED_PER_PIPELINE = 1000
 _CHECKED_PER_TICK = 200
 # Younger uploads are left to their own event.
 _EVENT_DELAY = timedelta(minutes=2)
@@ -150,7 +151,7 @@ def _sweep_folder(services: Services, pipeline: str, cursor: FolderCursor, share
     if cursor.after is None:
         cursor.pass_started = now
     oldest = max(cursor.since, cursor.checked_until - _LISTING_OVERLAP)
-    page, checks = max(_LISTED_PER_TICK // sharers, 100), max(_CHECKED_PER_TICK // sharers, 10)
+    page, checks = _LISTED_PER_PIPELINE, max(_CHECKED_PER_TICK // sharers, 10)
     listed = 0
     for info in services.store.list(cursor.uri, after=cursor.after, limit=page):
         listed += 1

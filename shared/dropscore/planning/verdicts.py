@@ -12,8 +12,8 @@ def judge_input(
     return Verdict(
         status=Status.REFUSED,
         fault="supplier",
-        reason=f"{rejected:,} of {received:,} rows were rejected, more than max_rejected allows"
-        f"{_commonest(reasons)}. Correct the rows, or raise max_rejected.",
+        reason=f"{rejected:,} of {received:,} rows were rejected, more than max_rejected allows."
+        f"{_commonest(reasons)} Correct the rows, or raise max_rejected.",
     )
 
 
@@ -31,8 +31,8 @@ def judge_results(run: Run, assembled: Assembled) -> Verdict:
             status=Status.HELD,
             hold="failed_rows",
             fault="model",
-            reason=f"{assembled.failed:,} of {sent:,} rows have no score, more than max_failed allows"
-            f"{_commonest(assembled.reasons)}.",
+            reason=f"{assembled.failed:,} of {sent:,} rows have no score, more than max_failed allows."
+            f"{_commonest(assembled.reasons)}",
         )
     return Verdict(status=Status.PUBLISHED)
 
@@ -41,4 +41,5 @@ def _commonest(reasons: list[RejectCount]) -> str:
     if not reasons:
         return ""
     top = max(reasons, key=lambda count: count.rows)
-    return f" (most often {top.column + ': ' if top.column else ''}{top.reason.rstrip('.')})"
+    where = f", in {top.column}" if top.column else ""
+    return f" Commonest reason{where}: {top.reason.rstrip('.')}."
