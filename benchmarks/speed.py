@@ -1,7 +1,7 @@
-"""Checks and partitions a file, then joins shuffled results to ids and writes Parquet, with each tool in turn.
+"""Each tool in turn checks and partitions a file, then joins shuffled results to ids and writes Parquet.
 
-Model time is left out. A ratio is the median over the rounds of a peer's time to dropscore's, so above 1 means
-that dropscore is faster.
+Model time is left out. A ratio is the median over the rounds of a peer's time to dropscore's, so above 1
+means that dropscore is faster.
 """
 
 import argparse

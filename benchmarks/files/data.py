@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from benchmarks.files.cases import PLANS, Case
 
 _CITIES = ("London", "New York", "Tokyo", "Lagos", "Buenos Aires", "Mumbai", "Sydney", "Toronto", "Zürich")
-_PROSE = 'the order came late, and it was not what we had asked for. Support said "sorry" at the café'.split()
+_PROSE = 'the order came late, and it was not what we had asked for. Support said "sorry" at the café'
 _CELLS_AT_ONCE = 4_000_000
 
 
@@ -77,7 +77,7 @@ def _column(kind: str, rows: int, case: Case, chance: np.random.Generator) -> pl
         case "plan":
             return picked(PLANS, rows)
     if case.words:
-        return picked(_PROSE, rows * case.words).reshape((rows, case.words)).arr.join(" ")
+        return picked(_PROSE.split(), rows * case.words).reshape((rows, case.words)).arr.join(" ")
     return picked(_CITIES, rows)
 
 

@@ -1,4 +1,4 @@
-"""The same work in DuckDB SQL. It joins on a 64-bit hash of the instance, which is quicker than on the text."""
+"""The same work in DuckDB SQL. It joins on a 64-bit hash of the instance, which beats joining on text."""
 
 from pathlib import Path
 
@@ -38,7 +38,8 @@ class Script:
             COPY (SELECT instance FROM checked WHERE fault IS NULL) TO '{folder}/shards'
             (FORMAT csv, HEADER false, QUOTE '', ESCAPE '', DELIMITER '\t', FILE_SIZE_BYTES '64MB');
 
-            COPY (SELECT rowid + 1 AS _row, id, key FROM checked WHERE fault IS NULL) TO '{folder}/rows.parquet';
+            COPY (SELECT rowid + 1 AS _row, id, key FROM checked WHERE fault IS NULL)
+            TO '{folder}/rows.parquet';
 
             COPY (
                 SELECT rowid + 1 AS _row, id, 'input' AS stage, fault[1] AS "column", fault[2] AS value,

@@ -32,7 +32,9 @@ def windows_of(store: Store, part: Part, folder: str, beat: Callable[[], None]) 
         published = files.instances(part.answers[: part.published_answers])
         rows = rows.filter(~rows["_instance"].is_in(published.implode()))
     fresh, wanted = part.answers[part.published_answers :], rows["_instance"].rechunk()
-    placed = (piece for frame in files.read(fresh) for piece in slices(_placed(frame, wanted), WINDOW_BYTES))
+    placed: Iterator[pl.DataFrame] = (
+        piece for frame in files.read(fresh) for piece in slices(_placed(frame, wanted), WINDOW_BYTES)
+    )
     if len(fresh) > 1 or not wanted.is_sorted():
         placed = in_order(placed, "at", store, f"{folder}part-{part.number:05d}-", beat)
 
