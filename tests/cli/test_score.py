@@ -47,7 +47,8 @@ def test_the_summary_names_the_counts_the_reasons_and_the_files(dropscore, serve
 
 
 def test_nothing_is_written_outside_the_work_folder(dropscore, server):
-    cloud = "    source: {uri: gs://drops/churn/}\n    output: {uri: gs://scores/churn/, table: acme.d.t, format: csv}\n"
+    cloud = "    source: {uri: gs://drops/churn/}\n"
+    cloud += "    output: {uri: gs://scores/churn/, table: acme.d.t, format: csv}\n"
     Path("dropscore.yaml").write_text(CONFIG + cloud + "alerts: [{url: '${UNSET}'}]\n")
     Path("a.csv").write_text(rows(2))
 
