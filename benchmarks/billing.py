@@ -8,7 +8,7 @@ import random
 import statistics
 from typing import Any
 
-from benchmarks.counting import CountingVertex, counting_rows
+from tests.support.counting import CountingVertex, counting_rows
 from tests.support.memory import MemoryStore
 from tests.support.world import World, churn
 
