@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from dropscore.adapters.local import model_file
+from dropscore.adapters.local import table_scorer
 from dropscore.errors import Refusal
 from dropscore.state.jobs import JobState
 from tests.runner.jobs import Bench
@@ -48,6 +48,26 @@ def test_rows_that_make_the_model_raise_fail_alone(tmp_path):
     [(message, count)] = done.errors
     assert "422 (ValueError: Found unknown categories ['unheard of']" in message
     assert count == 3
+    assert done.report.cause.startswith("The model raised an error")
+
+
+class KnownPlansOnly:
+    calls = 0
+
+    def predict(self, rows):
+        KnownPlansOnly.calls += 1
+        return [{"basic": 1, "plus": -1}[plan] * number for plan, _, number in rows]
+
+
+@pytest.mark.parametrize("unknown", ["gold", None])
+def test_rows_that_share_a_bad_value_cost_little_more_than_a_call_each(tmp_path, unknown):
+    KnownPlansOnly.calls = 0
+    rows = [
+        [unknown if n % 100 == 0 else "plus" if n % 3 else "basic", f"note {n}", n] for n in range(20_000)
+    ]
+    done = Bench(saved(KnownPlansOnly(), tmp_path)).run(rows)
+    assert KnownPlansOnly.calls < 400
+    assert done.predictions == [-n if n % 3 else n for n in range(20_000) if n % 100]
 
 
 def test_good_rows_behind_a_long_run_of_bad_ones_are_all_scored(picky):
@@ -63,7 +83,7 @@ def test_the_effort_is_bounded_when_every_row_raises(picky):
 
 def test_long_rows_are_scored_in_smaller_tables(picky, monkeypatch):
     monkeypatch.setattr("dropscore.adapters.local.job._READ_BYTES", 100)
-    monkeypatch.setattr(model_file.TableScorer, "batch_bytes", 1000)
+    monkeypatch.setattr(table_scorer.TableScorer, "batch_bytes", 1000)
     assert picky.run(range(1000, 2000)).predictions == list(range(1000, 2000))
     assert Picky.calls == 5
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -136,7 +137,12 @@ def test_the_image_pins_every_dependency_of_the_package():
 def test_the_images_own_requirements_are_enough_to_serve(tmp_path):
     python = tmp_path / "venv/bin/python"
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    for what in (["-r", REPOSITORY / "serving/requirements.txt"], ["--no-deps", REPOSITORY]):
+    build = tmp_path / "build"
+    build.mkdir()
+    for name in " ".join(re.findall(r"^COPY (.*) /build", DOCKERFILE, re.M)).split():
+        source = REPOSITORY / name
+        (shutil.copytree if source.is_dir() else shutil.copy)(source, build / source.name)
+    for what in (["-r", build / "requirements.txt"], ["--no-deps", build]):
         subprocess.run([python, "-m", "pip", "install", "-q", *what], check=True)
     saved(churn_model(), tmp_path)
     with container(tmp_path, python) as url:

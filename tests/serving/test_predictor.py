@@ -1,3 +1,4 @@
+import json
 import sys
 
 import numpy as np
@@ -18,7 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from dropscore.config.pipeline import Model
 from dropscore.errors import Refusal
 from dropscore.serving.parameters import Column, Signature
-from dropscore.serving.predictor import Predictor, saved_model_features
+from dropscore.serving.predictor import Predictor
 from dropscore.serving.saved_model import SavedModel
 from tests.serving.models import (
     FEATURES,
@@ -223,7 +224,7 @@ def test_columns_that_the_model_drops_are_not_needed(tmp_path):
     table = TABLE.assign(customer=range(len(TABLE)))[["customer", *FEATURES]]
     search = GridSearchCV(one_hot_pipeline(["plan", "children"], ["spend"]), {}, cv=2).fit(table, LABELS)
     path = saved(search, tmp_path)
-    assert saved_model_features(path) == list(FEATURES)
+    assert SavedModel(path).needed == list(FEATURES)
     assert predictor(path, FEATURES).predict(rows_of(TABLE)) == search.predict(table).tolist()
 
 
@@ -233,9 +234,31 @@ def test_features_that_do_not_fit_are_refused_by_name(tmp_path):
     assert "not trained on 'kids'" in reason
 
 
+@pytest.mark.parametrize("wrong", [{"children": "string"}, {"plan": "bool"}])
+@pytest.mark.parametrize("imputed", [False, True])
+def test_a_type_that_would_make_every_category_unknown_is_refused(tmp_path, wrong, imputed):
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    step = make_pipeline(SimpleImputer(strategy="most_frequent"), encoder) if imputed else encoder
+    columns = make_column_transformer((step, ["plan", "children"]), remainder="passthrough")
+    path = saved(make_pipeline(columns, LinearRegression()).fit(TABLE, LABELS), tmp_path)
+    assert f"categories of {next(iter(wrong))!r}" in refusal(path, FEATURES | wrong)
+    assert len(predictor(path, FEATURES).predict(rows_of(TABLE))) == len(TABLE)
+
+
+class Verdicts:
+    def predict(self, numbers):
+        return [{"top": np.int64(n), "all": np.ones(2)} if n else {1, 2} for n in numbers]
+
+
+def test_a_users_own_answers_become_plain_json_or_raise(tmp_path):
+    scoring = predictor(saved(Verdicts(), tmp_path))
+    assert json.dumps(scoring.predict([3])) == '[{"top": 3, "all": [1.0, 1.0]}]'
+    with pytest.raises(TypeError, match="predicted a set"):
+        scoring.predict([0])
+
+
 def test_one_feature_short_is_refused_though_xgboost_would_take_it(tmp_path):
     booster(NUMBERS.to_numpy()).save_model(tmp_path / "model.json")
-    assert saved_model_features(tmp_path / "model.json") is None
     assert "takes 2 features and the pipeline declares 1" in refusal(tmp_path / "model.json", {"a": "int"})
     with pytest.raises(ValueError, match="array of 2 values"):
         predictor(tmp_path / "model.json").predict([[1]])

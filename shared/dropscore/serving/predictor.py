@@ -1,17 +1,12 @@
 """Our predictor: hands a saved model its instances in the form it was trained on."""
 
+import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from dropscore.errors import Refusal
 from dropscore.serving.parameters import Signature
 from dropscore.serving.saved_model import SavedModel
-
-
-def saved_model_features(path: Path | str) -> list[str] | None:
-    """The columns that a saved model needs, in its own order; None if it was trained without names."""
-    return SavedModel(Path(path)).needed
 
 
 def complaint(error: Exception) -> str:
@@ -34,6 +29,7 @@ class Predictor:
         self._method = self._find_method(signature.model.method or "predict")
         if self._columns:
             self._require_features([column.name for column in self._columns])
+            self._require_types()
 
     def predict(self, instances: Sequence[Any]) -> list[Any]:
         """One JSON value for each instance. Raises whatever the model raises."""
@@ -44,9 +40,11 @@ class Predictor:
             answer = answer.toarray()
         if isinstance(answer, list) and answer and getattr(answer[0], "ndim", 0) == 2:
             # A classifier with several targets gives one table for each.
-            predictions = [list(row) for row in zip(*(target.tolist() for target in answer), strict=True)]
-        else:
-            predictions = answer if isinstance(answer, list) else np.asarray(answer).tolist()
+            answer = list(zip(*answer, strict=True))
+        array = None if isinstance(answer, list) else np.asarray(answer)
+        predictions: list[Any] = answer if array is None else array.tolist()
+        if array is None or array.dtype.kind not in "biufU":
+            predictions = json.loads(json.dumps(predictions, default=_plain))
         if len(predictions) != len(instances):
             raise ValueError(f"the model gave {len(predictions)} predictions for {len(instances)} instances")
         return predictions
@@ -110,6 +108,22 @@ class Predictor:
                 f"The features do not fit the model: {', and '.join(problems)}. Name each feature as the "
                 "model does, with `from` where the column is named otherwise."
             )
+
+    def _require_types(self) -> None:
+        # An encoder that ignores unknown categories would take "1" for one, and score every row wrongly.
+        for column in self._columns:
+            text = self._saved.encodes_text.get(column.name)
+            if text is not None and column.type != "json" and text != (column.type == "string"):
+                raise _misfit(
+                    f"The model knows the categories of {column.name!r} {'as' if text else 'not as'} text; "
+                    f"declare it as {'string' if text else 'the type it was trained on'}, not {column.type}."
+                )
+
+
+def _plain(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"the model predicted a {type(value).__name__}, which JSON cannot hold")
+    return value.tolist()
 
 
 def _listed(names: list[str]) -> str:

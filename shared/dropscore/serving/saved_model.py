@@ -1,5 +1,6 @@
 """A loaded model, and what it says about its input."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
@@ -33,7 +34,12 @@ class SavedModel:
             names = getattr(self.model, "feature_names_in_", getattr(first, "feature_names_in_", None))
             self.width = getattr(self.model, "n_features_in_", None)
         self.names = None if names is None else [str(name) for name in names]
-        self.needed = self.names and _without_dropped(self.names, first)
+        branches = _branches(first, self.names or [])
+        used = {name for _, names in branches for name in names}
+        # A ColumnTransformer remembers columns that it drops, such as the id, and does not need them.
+        self.needed = self.names and [name for name in self.names if name in used]
+        # For each column that is encoded as it comes: whether its categories are text.
+        self.encodes_text = dict(pair for step, names in branches for pair in _encoded(step, names))
         self.categories = self._categories(path)
         self.takes_objects = type(first).__name__ == "DictVectorizer"
 
@@ -76,10 +82,21 @@ def _first_step(model: Any) -> Any:
     return _first_step(model.steps[0][1]) if hasattr(model, "steps") else model
 
 
-def _without_dropped(names: list[str], first: Any) -> list[str]:
-    """A ColumnTransformer remembers columns that it drops, such as the id, and does not need them."""
+def _branches(first: Any, names: list[str]) -> list[tuple[Any, list[str]]]:
+    """The steps that read the table itself, each with its columns."""
     inputs = getattr(first, "_transformer_to_input_indices", None)
-    if inputs is None:
-        return names
-    used = {index for name, step, _ in first.transformers_ if step != "drop" for index in inputs[name]}
-    return [name for index, name in enumerate(names) if index in used]
+    if inputs is None or not names:
+        return [(first, names)]
+    return [(step, [names[n] for n in inputs[key]]) for key, step, _ in first.transformers_ if step != "drop"]
+
+
+def _encoded(step: Any, names: list[str]) -> Iterator[tuple[str, bool]]:
+    steps = (each for _, each in getattr(step, "steps", [("", step)]))
+    encoder = next((each for each in steps if type(each).__name__ != "SimpleImputer"), None)
+    categories = getattr(encoder, "categories_", [])
+    if len(categories) == len(names):
+        for name, known in zip(names, categories, strict=True):
+            # NaN differs from itself.
+            is_text = {isinstance(value, str) for value in known if value is not None and value == value}
+            if len(is_text) == 1:
+                yield name, is_text.pop()

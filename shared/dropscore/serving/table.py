@@ -1,6 +1,7 @@
 """Turns instances into typed columns. A column's type never depends on the other rows in the batch."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -50,7 +51,8 @@ def _by_column(instances: Sequence[Any], names: Sequence[str], layout: str) -> S
             raise ValueError(f"the instance has no {error}") from error
     if set(map(type, instances)) != {list} or set(map(len, instances)) != {len(names)}:
         raise ValueError(f"the instance is not an array of {len(names)} values")
-    return list(zip(*instances, strict=True))
+    cells = list(chain.from_iterable(instances))
+    return [cells[n :: len(names)] for n in range(len(names))]
 
 
 def _typed(values: Sequence[Any], column: Column) -> Any:
@@ -58,7 +60,7 @@ def _typed(values: Sequence[Any], column: Column) -> Any:
     if column.type in ("int", "bool") and not column.nullable and None not in values:
         return np.array(values, dtype=np.int64 if column.type == "int" else np.bool_)
     if column.type in ("int", "float"):
-        return np.array(values, dtype=np.float64)
+        return np.fromiter(values, np.float64, len(values))
     if column.type == "date":
         return np.array(values, dtype="datetime64[us]")
     if column.type == "timestamp":

@@ -11,7 +11,8 @@ from pathlib import Path
 from dropscore.adapters.local import scorer
 from dropscore.adapters.local.endpoint import Endpoint, EndpointScorer, without_secrets
 from dropscore.adapters.local.job import LocalJob
-from dropscore.adapters.local.model_file import ModelFile, TableScorer
+from dropscore.adapters.local.model_file import ModelFile
+from dropscore.adapters.local.table_scorer import TableScorer
 from dropscore.config.pipeline import Pipeline
 from dropscore.errors import DropscoreError, NotFound, Refusal, Unavailable
 from dropscore.logs import log
@@ -160,7 +161,11 @@ class LocalBatchService:
         except BaseException as error:
             log("local_job_crashed", level=logging.ERROR, job=spec.id, error=type(error).__name__)
             ending = JobState.FAILED, scorer.INTERNAL, f"{type(error).__name__}: {error}"
-        running.report = _ended(self._progress(running), ending, self._clock.now())
+        report = _ended(self._progress(running), ending, self._clock.now())
+        if job.results.failed and not report.cause and not _is_url(spec.model.name):
+            # The error file has Vertex's wording, but there was no HTTP here.
+            report.cause = "The model raised an error; its text is in the run's error file."
+        running.report = report
         # If the store is failing, the ending is still known to this process.
         with suppress(DropscoreError):
             self._save(running.report)
@@ -192,8 +197,7 @@ class LocalBatchService:
 
 def _ended(report: JobReport, ending: Ending, at: datetime) -> JobReport:
     state, code, message = ending
-    # Only a crash can quote a cell.
-    cause = message if state == JobState.FAILED and code != scorer.INTERNAL else None
+    cause = message if code in (scorer.MODEL_UNUSABLE, scorer.INTERRUPTED) else None
     return report.model_copy(
         update={"state": state, "error_code": code, "error_message": message, "cause": cause, "ended": at}
     )

@@ -111,6 +111,8 @@ class EndpointScorer:
 
     def score(self, instances: list[bytes]) -> Reply:
         with self._slots:
+            if self._stopping.is_set():
+                return Reply([Failure(0, "The job ended before this request was sent.")] * len(instances))
             started = time.monotonic()
             answer = self._with_retries(instances, started)
         if time.monotonic() - started < self._patience / 4:

@@ -40,6 +40,8 @@ class LocalJob:
         """False if it gave up on a model that fails everything. Raises what the scorer or the store does."""
         skipped = bytearray()
         self._score_all(scorer, self._sampled_when_failing(scorer, skipped))
+        if self.stopping.is_set():
+            return True
         scorer.diagnose()
         if self._scored_when_skipping is None:
             return True
