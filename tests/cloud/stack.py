@@ -73,10 +73,10 @@ class Stack(ExitStack):
     """Use it in a `with` block. Logs go to `folder`. Nothing ticks but `tick` and `tick_until`.
 
     `environment` adds variables to every function, or is a function of the started Emulators that gives
-    them. `table_job` is VertexStandIn's.
+    them. `table_job` is VertexStandIn's. Without `listening`, no function runs until `listen`.
     """
 
-    def __init__(self, folder, *, environment=None, table_job=None):
+    def __init__(self, folder, *, environment=None, table_job=None, listening=True):
         super().__init__()
         self.folder = folder
         self.config_path = folder / "dropscore.yaml"
@@ -84,6 +84,7 @@ class Stack(ExitStack):
         self.heavy_jobs = []
         self._extra = environment or {}
         self._table_job = table_job
+        self._listening = listening
 
     def __enter__(self):
         try:
@@ -192,24 +193,26 @@ class Stack(ExitStack):
         }
         self.environment |= self._extra(self.emulators) if callable(self._extra) else self._extra
         self.deploy({"churn": churn("churn")})
+        for topic in ("runs", *FUNCTIONS.keys() - {"uploads"}):
+            self.emulators.create_topic(topic)
+        self.runs_subscription = self.emulators.subscribe("runs")
+        if self._listening:
+            self.listen()
+        model_server.wait_for_port()
+
+    def listen(self):
+        """Start the functions, each behind its push subscription."""
         self.functions = {
             name: self.enter_context(function_process(name, self.folder, self.environment))
             for name in dict.fromkeys(FUNCTIONS.values())
         }
-        for process in (model_server, *self.functions.values()):
-            process.wait_for_port()
-        self._subscribe()
-
-    def _subscribe(self):
-        for topic in ("runs", *FUNCTIONS):
-            if topic != "uploads":
-                self.emulators.create_topic(topic)
-        self.runs_subscription = self.emulators.subscribe("runs")
         dead_letters = {"deadLetterTopic": topic_path("dead-letters"), "maxDeliveryAttempts": 5}
         for topic, name in FUNCTIONS.items():
             self.emulators.subscribe(
                 topic,
-                pushConfig={"pushEndpoint": f"{self.functions[name].url}/{topic_path(topic)}"},
+                pushConfig={
+                    "pushEndpoint": f"{self.functions[name].wait_for_port().url}/{topic_path(topic)}"
+                },
                 deadLetterPolicy=None if topic == "dead-letters" else dead_letters,
             )
 

@@ -96,7 +96,7 @@ def test_records_and_listed_files_reach_the_model_as_bytes(stack, kind):
     if kind == "tf-record":
         data = tfrecord(*contents)
     else:
-        uris = [f"gs://scores/images/{number} #.png" for number in range(3)]
+        uris = [f"gs://drops/images/{number} #.png" for number in range(3)]
         data = "\n".join(uris).encode()
         for uri, content in zip(uris, contents, strict=True):
             stack.store.write(uri, content)
@@ -208,7 +208,7 @@ def test_a_model_in_another_continent_is_refused_before_spending(stack):
     stack.upload("far/drop.csv", as_csv(ROWS))
     [receipt] = stack.receipts("far")
     assert (receipt["status"], stack.vertex.jobs("far")) == ("refused", [])
-    assert "europe-west4" in receipt["reason"] and "us-central1" in receipt["reason"]
+    assert "europe-west4" in receipt["reason"] and "US-CENTRAL1" in receipt["reason"].upper()
     wait_for_alert(stack, receipt["run_id"])
 
 
