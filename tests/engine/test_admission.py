@@ -1,10 +1,14 @@
 """Gathering drops into jobs, within caps and budgets."""
 
+from collections import Counter
+
 import pytest
 
 from dropscore.engine import operate
 from dropscore.engine.backfill import Span, start_backfill, uploads_in
 from dropscore.state.receipts import receipt_of
+from tests.support.counting import CountingVertex, counting_rows
+from tests.support.memory import MemoryStore
 from tests.support.vertex import Fate, HttpError
 from tests.support.world import World, churn, expected, rows
 
@@ -160,16 +164,42 @@ def test_a_run_over_its_budget_is_held_before_it_spends_and_goes_on_when_release
 )
 def test_a_flood_of_drops_cannot_spend_past_the_day_s_budget(machine, limits):
     world = World(churn(job={"gather_minutes": 0, "machine_type": machine}), limits=limits | {"max_jobs": 50})
-    for number in range(25):
+    for number in range(15):
+        world.score(rows(1, number), f"{number}.csv")
+
+    assert [run.status for run in world.runs()] == ["published"] * 10 + ["held"] * 5
+    world.clock.sleep(24 * 3600)
+    assert world.score(rows(1, 99)).status == "published"
+
+
+def test_a_thousand_drops_at_once_stay_within_a_budget_for_ten_jobs():
+    store = MemoryStore()
+    # Ten drops fill a job, which costs about $5.25.
+    settings, vertex = churn(job={"seconds_per_batch": 1}), CountingVertex(store, store.clock)
+    vertex.seconds_per_instance = 1 / 64
+    world = World(settings, store=store, vertex=vertex, limits={"daily_usd": 53})
+    for number in range(1000):
+        world.upload(f"{number}.csv", "1000000")
+
+    with counting_rows():
+        world.finish()
+
+    statuses = Counter(run.status for run in world.runs())
+    assert 45 < sum(job.final.node_hours for job in vertex.jobs.values()) * 0.1095 <= 53
+    assert statuses.keys() == {"published", "held"}
+    assert statuses["published"] * 1_000_000 == sum(job.spec.instances for job in vertex.jobs.values())
+
+
+def test_slow_start_ups_take_the_day_over_budget_by_one_job_at_most():
+    world = World(churn(job={"gather_minutes": 0}), limits={"daily_node_hours": 1, "max_jobs": 50})
+    world.vertex.startup_minutes = lambda: 16
+    for number in range(10):
         world.upload(f"{number}.csv", rows(1, number))
         world.drain()
 
     world.finish()
 
-    assert len(world.vertex.jobs) == 10
-    assert [run.status for run in world.runs()] == ["published"] * 10 + ["held"] * 15
-    world.clock.sleep(24 * 3600)
-    assert world.score(rows(1, 99)).status == "published"
+    assert sum(job.final.node_hours for job in world.vertex.jobs.values()) <= 1 + 11 / 60
 
 
 def test_a_paused_pipeline_checks_its_files_and_spends_nothing_until_resumed():

@@ -3,15 +3,16 @@ import random
 import pytest
 
 from dropscore.config.deployment import Config
+from dropscore.config.job import JobSettings
 from dropscore.planning.prices import node_price
 from dropscore.planning.sizing import Load, Sizer, deadline_minutes
 from dropscore.planning.throughput import Throughput, learn
 from tests.support.runs import pipeline
 
 
-def sizer(speed=None, **job):
+def sizer(known=None, **job):
     settings = pipeline({"job": job})
-    return Sizer.of(Config(pipelines={"churn": settings}), settings.job, speed)
+    return Sizer.of(Config(pipelines={"churn": settings}), settings.job, known)
 
 
 @pytest.mark.parametrize(
@@ -79,9 +80,9 @@ def test_the_default_deadline_stops_a_job_at_its_budget():
 def work_minutes_of_ten_jobs(guess, seed, small_jobs=0):
     draws, known, minutes = random.Random(seed), Throughput(), []
     for rows in ([1_200_000] + [10] * small_jobs) * 10:
-        sizing = sizer(known.seconds_per_instance, seconds_per_batch=guess, max_replicas=200).size(Load(rows))
+        sizing = sizer(known, seconds_per_batch=guess, max_replicas=200).size(Load(rows))
         work = rows * 0.5 / 64 / sizing.replicas
-        known = learn(known, sizing, draws.uniform(240, 960) + work)
+        known = learn(known, JobSettings(), sizing, draws.uniform(240, 960) + work)
         minutes += [work / 60] * (rows > 10)
     return minutes
 
@@ -96,11 +97,14 @@ def test_a_guess_ten_times_off_settles_by_the_tenth_job(guess, small_jobs):
 def test_a_small_job_changes_no_speed_however_long_it_took(minutes):
     known = Throughput(seconds_per_instance=0.01)
 
-    assert learn(known, sizer(0.01).size(Load(10)), minutes * 60).seconds_per_instance == 0.01
+    assert learn(known, JobSettings(), sizer(known).size(Load(10)), minutes * 60).seconds_per_instance == 0.01
 
 
 def test_one_job_moves_the_speed_by_a_bounded_step():
     known = Throughput(seconds_per_instance=0.01)
-    sizing = sizer(0.01).size(Load(600_000))
+    sizing = sizer(known).size(Load(600_000))
 
-    assert [learn(known, sizing, seconds).seconds_per_instance for seconds in (1, 10**6)] == [0.0025, 0.04]
+    assert [learn(known, JobSettings(), sizing, seconds).seconds_per_instance for seconds in (1, 10**6)] == [
+        0.0025,
+        0.04,
+    ]

@@ -6,6 +6,9 @@ import threading
 from collections import Counter
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from itertools import islice
+
+from sortedcontainers import SortedDict
 
 from dropscore.errors import Conflict, NotFound
 from dropscore.ports import ABSENT, ObjectInfo, Stored
@@ -27,7 +30,7 @@ class MemoryStore:
 
     def __init__(self, clock=None):
         self.clock = clock or FakeClock()
-        self.objects = {}
+        self.objects = SortedDict()
         self.locations = {}
         self.operations = Counter()
         self._generation = 1000
@@ -94,8 +97,8 @@ class MemoryStore:
 
     def list(self, prefix, *, after=None, limit=None):
         with self._lock:
-            uris = sorted(uri for uri in self.objects if uri.startswith(prefix) and uri > (after or ""))
-            found = [self.objects[uri][0] for uri in uris[:limit]]
+            uris = self.objects.irange(max(prefix, after or ""), prefix + "\U0010ffff")
+            found = [self.objects[uri][0] for uri in islice((uri for uri in uris if uri != after), limit)]
         # Cloud Storage lists 1,000 objects a request, and the client asks for a page when it is needed.
         for start in range(0, len(found) or 1, 1000):
             self.operations["list"] += 1

@@ -12,11 +12,10 @@ from dropscore.state.dispatch import DISPATCHER, Dispatcher
 
 def estimate(config: Config, pipeline: str, load: Load, deployment: Services | None) -> Estimate:
     """With a deployment, by the speed that it has measured."""
-    settings, speed = config.pipelines[pipeline], None
+    settings, known = config.pipelines[pipeline], None
     if deployment and (state := deployment.ledger.get(Dispatcher, DISPATCHER)):
         known = state.throughput.get(throughput_key(deployment.batch.resolve_model(settings), settings.job))
-        speed = known and known.seconds_per_instance
-    return Estimate.of(Sizer.of(config, settings.job, speed), load, config.limits)
+    return Estimate.of(Sizer.of(config, settings.job, known), load, config.limits)
 
 
 def estimate_fields(found: Estimate) -> dict[str, object]:

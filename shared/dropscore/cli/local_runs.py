@@ -26,6 +26,9 @@ def open_laptop(config: Config, workdir: Path, model: str | None, alerts: bool) 
     laptop = Laptop(config, workdir, model, alerts=alerts)
     try:
         yield laptop
+    except KeyboardInterrupt:
+        say("Stopped. The same command goes on from here.", stderr=True)
+        raise
     finally:
         laptop.close()
 

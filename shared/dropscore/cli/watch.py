@@ -4,6 +4,7 @@ import fcntl
 import signal
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -47,23 +48,16 @@ def watch(
     flags = options.target_flags(config, workdir, cloud=False)
     signal.signal(signal.SIGIO, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with open_laptop(settings, workdir, model, alerts) as laptop:
+    with suppress(KeyboardInterrupt), open_laptop(settings, workdir, model, alerts) as laptop:
         resolve_model(laptop, name)
         watched = f"{folder.resolve()}/"
         ours = (laptop.services.root, *(str(Path(path).resolve()) for path in (config, model)))
         say(f"Watching {folder}. Press Ctrl-C to stop.", stderr=True)
-        try:
-            for arrived in _arrivals(laptop.services, watched, settle):
-                wanted = [
-                    info for info in arrived if not info.uri.startswith(ours[0]) and info.uri not in ours
-                ]
-                if wanted:
-                    start = partial(
-                        _start, laptop.services, name, watched, wanted, resolve_model(laptop, name)
-                    )
-                    work(laptop, start, flags, as_json)
-        except KeyboardInterrupt:
-            say("Stopped. The same command goes on from here.", stderr=True)
+        for arrived in _arrivals(laptop.services, watched, settle):
+            wanted = [info for info in arrived if not info.uri.startswith(ours[0]) and info.uri not in ours]
+            if wanted:
+                start = partial(_start, laptop.services, name, watched, wanted, resolve_model(laptop, name))
+                work(laptop, start, flags, as_json)
 
 
 def _start(

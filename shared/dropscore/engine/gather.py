@@ -11,7 +11,7 @@ from dropscore.planning.admission import Line
 from dropscore.planning.sizing import Load, Sizer, deadline_minutes
 from dropscore.planning.throughput import throughput_key
 from dropscore.services import Services
-from dropscore.state.dispatch import Dispatcher, Slot
+from dropscore.state.dispatch import Dispatcher, Slot, Spend
 from dropscore.state.index import get_run, job_key, run_key
 from dropscore.state.jobs import Job, JobInput, JobSpec
 from dropscore.state.leases import Claim
@@ -73,7 +73,6 @@ class Gatherer:
         sizing, limits = job.sizing, self._services.config.limits
         if not admission.has_room(limits, self._claim.record.slots, sizing.replicas, backfill=line.backfill):
             return False
-        self._services.ledger.create(job_key(job.id), job)
         slot = Slot(
             job_id=job.id,
             pipeline=line.pipeline,
@@ -82,6 +81,13 @@ class Gatherer:
             node_hours=sizing.node_hours,
             usd_per_node_hour=sizing.usd_per_node_hour,
         )
+        waived = all(run and run.budget_waived for run in map(self._run, job.run_ids))
+        budgeted = self._services.billed and not waived
+        if budgeted and admission.could_overspend(
+            limits, self._claim.record, slot, self._services.clock.now()
+        ):
+            return False
+        self._services.ledger.create(job_key(job.id), job)
         self._claim.update(lambda state: state.slots.append(slot))
         return True
 
@@ -116,7 +122,8 @@ class Gatherer:
         if self._services.billed and not run.budget_waived:
             committed = self._claim.record.committed(self._services.clock.now())
             sizing = self._sizer(run).size(load)
-            if reason := admission.over_daily_budget(self._services.config.limits, committed, sizing):
+            total = committed + Spend(usd=sizing.cost_usd or 0, node_hours=sizing.node_hours)
+            if reason := admission.over_daily_budget(self._services.config.limits, total):
                 return reason
         cargo.runs.append(run)
         cargo.inputs += inputs
@@ -144,7 +151,7 @@ class Gatherer:
         return Sizer.of(
             self._services.config,
             run.settings.job,
-            known.seconds_per_instance if known else None,
+            known,
             run.round.batch_size,
             billed=self._services.billed,
         )

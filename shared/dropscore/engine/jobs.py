@@ -258,7 +258,9 @@ class JobKeeper:
         if self._services.billed and _shows_speed(job):
             key = throughput_key(job.spec.model, job.spec.settings)
             known = state.throughput.pop(key, Throughput())
-            state.throughput[key] = learn(known, job.sizing, job.node_hours * 3600 / job.spec.replicas)
+            state.throughput[key] = learn(
+                known, job.spec.settings, job.sizing, job.node_hours * 3600 / job.spec.replicas
+            )
             state.throughput = dict(list(state.throughput.items())[-_REMEMBERED_MODELS:])
 
 

@@ -14,7 +14,7 @@ from dropscore.services import Services
 from dropscore.state.leases import Claim
 from dropscore.state.runs import Prepared, Run, Status, Verdict
 
-MAX_SOURCE_BYTES = 500 * 10**9
+MAX_SOURCE_BYTES = 200 * 10**9
 # How much longer than plain text a compressed or columnar byte takes to prepare, roughly.
 _PACKED_WEIGHT = 8
 _PLAIN_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")

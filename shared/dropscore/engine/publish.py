@@ -16,6 +16,8 @@ from dropscore.state.leases import Claim
 from dropscore.state.receipts import published_scores, receipt_of, receipt_uri, rejects_uri
 from dropscore.state.runs import Assembled, Run, Status, Verdict
 
+_COPIES_IN_A_FUNCTION = 500
+
 
 def publish(services: Services, claim: Claim[Run]) -> None:
     try:
@@ -68,7 +70,12 @@ def _expose(services: Services, claim: Claim[Run]) -> None:
         from dropscore.tables import output
 
         output.publish(services, run)
-    for staged, name in published_scores(run).items():
+    names = published_scores(run)
+    if len(names) > _COPIES_IN_A_FUNCTION:
+        hand_off_if_heavy(
+            services, claim, sum(part.shard.bytes for part in run.parts), RunChanged(run_id=run.id)
+        )
+    for staged, name in names.items():
         claim.keep_alive()
         services.store.copy(staged, name)
     copy_rejects(services, run)

@@ -9,7 +9,7 @@ from dropscore.alerting.causes import stuck_alert
 from dropscore.engine.intake import admit, announce, uploaded_run_id
 from dropscore.engine.routing import route_to
 from dropscore.engine.scoring import is_scoring
-from dropscore.errors import NotFound, Refusal
+from dropscore.errors import NotFound, Refusal, UsageError
 from dropscore.logs import log
 from dropscore.ports import ObjectInfo
 from dropscore.services import Services
@@ -57,7 +57,11 @@ def sweep_runs(services: Services) -> None:
         active_jobs = {slot.job_id for slot in (ledger.get(Dispatcher, DISPATCHER) or Dispatcher()).slots}
         paused = paused_pipelines(ledger)
         for marker in page:
-            _check_run(services, marker, active_jobs, paused)
+            try:
+                _check_run(services, marker, active_jobs, paused)
+            except (UsageError, ValueError) as error:
+                # One record that cannot be read must not hide the runs after it.
+                log("record_unreadable", level=logging.ERROR, marker=marker.uri, error=type(error).__name__)
     after = page[-1].uri if len(page) == _RUNS_PER_TICK else None
     if after != cursor.after:
         ledger.change(

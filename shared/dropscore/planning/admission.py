@@ -16,6 +16,8 @@ _CREATES_PER_MINUTE = 30
 _TICK = timedelta(minutes=1)
 # What backfills leave free for live drops.
 _LIVE_SHARE = 0.25
+# Start-ups of 16 minutes have been reported, against the 5 that estimates assume at first.
+_SLOW_START_HOURS = 11 / 60
 
 
 class Line(NamedTuple):
@@ -82,8 +84,17 @@ def over_run_budget(run: Run, remaining: list[Sizing]) -> str | None:
     )
 
 
-def over_daily_budget(limits: Limits, committed: Spend, sizing: Sizing) -> str | None:
-    total = committed + Spend(usd=sizing.cost_usd or 0, node_hours=sizing.node_hours)
+def could_overspend(limits: Limits, state: Dispatcher, slot: Slot, now: datetime) -> bool:
+    """Whether slow start-ups could take this job and the active ones past the day's budget.
+
+    It then waits for their bills, so that only the day's last job can run over.
+    """
+    slow_starts = (each.spend(each.replicas * _SLOW_START_HOURS) for each in [*state.slots, slot])
+    worst = sum(slow_starts, state.committed(now) + slot.spend(slot.node_hours))
+    return bool(state.slots) and over_daily_budget(limits, worst) is not None
+
+
+def over_daily_budget(limits: Limits, total: Spend) -> str | None:
     if total.usd > limits.daily_usd:
         return (
             f"Today's jobs would cost about ${total.usd:,.2f}, over "

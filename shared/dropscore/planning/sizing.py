@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dropscore.config.deployment import Config
 from dropscore.config.job import JobSettings
 from dropscore.planning.prices import node_price
+from dropscore.planning.throughput import Throughput, documented_startup_minutes
 from dropscore.state.jobs import Sizing
 
 # A job's results are joined through an index in memory, within one function's time.
@@ -53,8 +54,7 @@ class Sizer:
     settings: JobSettings
     max_replicas: int
     usd_per_node_hour: float | None
-    # Measured from finished jobs.
-    seconds_per_instance: float | None = None
+    measured: Throughput
     # A retry's smaller batches.
     batch_size: int | None = None
 
@@ -63,14 +63,14 @@ class Sizer:
         cls,
         config: Config,
         settings: JobSettings,
-        seconds_per_instance: float | None = None,
+        measured: Throughput | None = None,
         batch_size: int | None = None,
         *,
         billed: bool = True,
     ) -> "Sizer":
         price = node_price(settings, config.prices) if billed else None
         max_replicas = min(settings.max_replicas, config.limits.max_replicas)
-        return cls(settings, max_replicas, price, seconds_per_instance, batch_size)
+        return cls(settings, max_replicas, price, measured or Throughput(), batch_size)
 
     def size(self, load: Load) -> Sizing:
         """Google's formula: replicas = batches / (target minutes x 60 / seconds per batch), rounded up."""
@@ -78,7 +78,7 @@ class Sizer:
         fitting = (_MAX_REQUEST_BYTES - _REQUEST_OVERHEAD_BYTES) // (load.widest + _INSTANCE_OVERHEAD_BYTES)
         usual_batch = max(1, min(settings.batch_size, fitting))
         batch_size = min(self.batch_size or usual_batch, usual_batch)
-        learned = self.seconds_per_instance
+        learned = self.measured.seconds_per_instance
         seconds = learned * usual_batch if learned else settings.seconds_per_batch
         # A smaller batch is quicker, but each request has a cost of its own.
         seconds *= math.sqrt(batch_size / usual_batch)
@@ -86,7 +86,7 @@ class Sizer:
         batches = math.ceil(load.instances / batch_size)
         wanted = settings.replicas or math.ceil(round(batches * seconds / (settings.work_minutes * 60), 9))
         replicas = max(1, min(wanted, self.max_replicas, batches))
-        startup = 10 if settings.accelerated else 5
+        startup = round((self.measured.startup_seconds or 0) / 60, 1) or documented_startup_minutes(settings)
         work = batches * seconds / replicas / 60
         billed = math.ceil(round((startup + work) / _BILLING_STEP_MINUTES, 9)) * _BILLING_STEP_MINUTES
         return Sizing(

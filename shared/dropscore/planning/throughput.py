@@ -36,6 +36,7 @@ class Sample(Data):
 class Throughput(Data):
     # None until a job has been large enough to tell.
     seconds_per_instance: float | None = None
+    startup_seconds: float | None = None
     first_guess: float | None = None
     large: list[Sample] = Field(default_factory=list)
     small: list[Sample] = Field(default_factory=list)
@@ -50,8 +51,12 @@ def throughput_key(model: ModelVersion, settings: JobSettings) -> str:
     )
 
 
-def learn(known: Throughput, sizing: Sizing, replica_seconds: float) -> Throughput:
-    startup, expected = sizing.startup_minutes * 60, sizing.work_minutes * 60
+def documented_startup_minutes(settings: JobSettings) -> float:
+    return 10 if settings.accelerated else 5
+
+
+def learn(known: Throughput, settings: JobSettings, sizing: Sizing, replica_seconds: float) -> Throughput:
+    startup, expected = documented_startup_minutes(settings) * 60, sizing.work_minutes * 60
     longest_startup = startup + _LONGEST_EXCESS_SECONDS
     instances = sizing.instances / sizing.replicas
     # A guess may be far too low, but ten rows that take an hour have met a slow start.
@@ -62,7 +67,7 @@ def learn(known: Throughput, sizing: Sizing, replica_seconds: float) -> Throughp
 
     large = [*known.large, Sample(instances=instances, seconds=replica_seconds)][-_REMEMBERED_JOBS:]
     usual_startup = Sample(instances=0, seconds=startup + _STARTUP_EXCESS_SECONDS)
-    fitted, error = _fit([usual_startup, *known.small, *large])
+    fitted_startup, fitted, error = _fit([usual_startup, *known.small, *large])
     before = known.seconds_per_instance or sizing.seconds_per_batch / sizing.batch_size
     guess = known.first_guess or before
     if (
@@ -72,12 +77,19 @@ def learn(known: Throughput, sizing: Sizing, replica_seconds: float) -> Throughp
     ):
         fitted /= _STRETCH
     bounded = min(max(fitted, before / _MAX_STEP), before * _MAX_STEP)
-    return Throughput(seconds_per_instance=bounded, first_guess=guess, large=large, small=known.small)
+    return Throughput(
+        seconds_per_instance=bounded,
+        startup_seconds=min(max(fitted_startup, startup), longest_startup),
+        first_guess=guess,
+        large=large,
+        small=known.small,
+    )
 
 
-def _fit(samples: list[Sample]) -> tuple[float, float]:
-    """Seconds per instance by least squares, and its standard error."""
+def _fit(samples: list[Sample]) -> tuple[float, float, float]:
+    """By least squares: the start-up, the seconds per instance, and the standard error of those."""
     centre = sum(sample.instances for sample in samples) / len(samples)
     spread = sum((sample.instances - centre) ** 2 for sample in samples)
     slope = sum((sample.instances - centre) * sample.seconds for sample in samples) / spread
-    return slope, _STARTUP_SPREAD_SECONDS / math.sqrt(spread)
+    startup = sum(sample.seconds for sample in samples) / len(samples) - slope * centre
+    return startup, slope, _STARTUP_SPREAD_SECONDS / math.sqrt(spread)
