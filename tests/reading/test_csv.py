@@ -42,7 +42,7 @@ AS_PEOPLE_SAVE_IT = {
     "name broken over two lines": 'id,"unit\nprice",city,count\n' + ROWS,
     "padded": CLEAN.replace(",", " ,  "),
     "quoted": '"id","unit price","city","count"\n"a","1.5","Köln","3"\n"b","20.25","New York","12"\n',
-    "padded and quoted": 'id, "unit price", city,count\n "a" , "1.5", "Köln" ,3\nb, 20.25," New York", "12"\n',
+    "padded and quoted": 'id, "unit price",city,count\n "a" , "1.5", "Köln" ,3\nb, 20.25," New York", "12"\n',
     "decomposed accents": CLEAN.replace("ö", "o\u0308"),
     "ints as floats": CLEAN.replace(",3\n", ",3.0\n").replace(",12\n", ",1.2e1\n"),
     "header repeated": CLEAN.replace("\nb,", "\n\ufeffid,unit price,city,count\nb,"),

@@ -83,7 +83,7 @@ def _tokens(members: list[Member], height: int, column: Column, faults: list[Fau
     else:
         tokens = pl.Series(dtype=pl.String).clear(height)
         if members:
-            rows = pl.concat([member.rows for member in members], pin=False)
+            rows = pl.concat([member.rows for member in members])
             tokens = tokens.scatter(rows, pl.concat([member.tokens for member in members]))
             if rows.n_unique() < len(rows):
                 twice = rows.filter(rows.is_duplicated()).unique()
