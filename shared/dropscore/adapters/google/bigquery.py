@@ -1,0 +1,228 @@
+"""The Warehouse on google-cloud-bigquery."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from http import HTTPStatus
+from typing import Any
+
+import requests
+from google.api_core import exceptions
+from google.auth.exceptions import GoogleAuthError
+from google.cloud import bigquery
+
+from dropscore.adapters.google.connection import BIGQUERY_EMULATOR, TIMEOUT_SECONDS, Connection
+from dropscore.adapters.google.failures import translated
+from dropscore.config.deployment import Config
+from dropscore.errors import Pending, Refusal, Unavailable
+from dropscore.tables.warehouse import Column, Dataset, JobFailed, Row, Table, Ticket
+
+_CALL: dict[str, Any] = {"timeout": TIMEOUT_SECONDS, "retry": bigquery.DEFAULT_RETRY.with_timeout(60)}
+# Most queries end within the wait. A longer one is looked at again later.
+_WAIT_SECONDS = 20
+_PENDING_SECONDS = 30
+_DEFAULT_TIME_TRAVEL_HOURS = 168
+
+_GOOGLESQL_TYPES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL", "RECORD": "STRUCT"}
+_DEFINITION = ("schema", "description", "labels", "friendlyName", "expirationTime", "timePartitioning",
+               "clustering", "requirePartitionFilter", "tableConstraints", "view")  # fmt: skip
+_TRANSIENT_REASON = re.compile(
+    r"(?i)(job)?(backendError|internalError|rateLimitExceeded)|quotaExceeded|resourceInUse|tableUnavailable|stopped"
+)
+_TRANSIENT_MESSAGE = re.compile(r"due to concurrent update|Exceeded rate limits|Too many DML statements")
+
+
+class BigQueryWarehouse:
+    def __init__(self, config: Config, connection: Connection | None = None) -> None:
+        connection = connection or Connection()
+        endpoint = connection.emulator(BIGQUERY_EMULATOR)
+        with _translated("reach BigQuery"):
+            self._client = bigquery.Client(
+                config.project, connection.credentials, client_options={"api_endpoint": endpoint}
+            )
+        self._labels = {"dropscore-deployment": config.deployment}
+
+    def dataset(self, name: str) -> Dataset | None:
+        with _translated(f"read the dataset {name}"), suppress(exceptions.NotFound):
+            found = self._client.get_dataset(name, **_CALL)
+            hours = int(found.max_time_travel_hours or _DEFAULT_TIME_TRAVEL_HOURS)
+            return Dataset(found.location, timedelta(hours=hours))
+        return None
+
+    def table(self, name: str) -> Table | None:
+        with _translated(f"read the table {name}"), suppress(exceptions.NotFound):
+            found = self._client.get_table(name, **_CALL)
+            resource = found.to_api_repr()
+            definition = json.dumps([resource.get(key) for key in _DEFINITION], sort_keys=True)
+            return Table(
+                name=name,
+                kind="CLONE" if "cloneDefinition" in resource else found.table_type,
+                columns=tuple(map(_column, found.schema)),
+                rows=found.num_rows or 0,
+                created=found.created,
+                modified=found.modified,
+                streaming=found.streaming_buffer is not None,
+                definition=hashlib.sha256(definition.encode()).hexdigest()[:16],
+            )
+        return None
+
+    def estimate(self, sql: str, location: str) -> int:
+        config = bigquery.QueryJobConfig(dry_run=True, use_query_cache=False)
+        with _translated("plan the query"):
+            job = self._client.query(sql, config, location=location, job_retry=None, **_CALL)
+            return int(job.total_bytes_processed or 0)
+
+    def query(self, ticket: Ticket, sql: str) -> list[Row]:
+        config = bigquery.QueryJobConfig(maximum_bytes_billed=ticket.max_bytes, labels=self._labels)
+        rows = self._finish(
+            ticket,
+            lambda: self._client.query(
+                sql, config, job_id=ticket.id, location=ticket.location, job_retry=None, **_CALL
+            ),
+        )
+        with _translated("read a query's result"):
+            return [dict(row) for row in rows]
+
+    def load(self, ticket: Ticket, parquet_uris: Sequence[str], table: str) -> None:
+        config = bigquery.LoadJobConfig(
+            source_format="PARQUET", write_disposition="WRITE_TRUNCATE", labels=self._labels
+        )
+        # Without it a list keeps Parquet's `list` and `element` wrappers.
+        config.parquet_options = bigquery.ParquetOptions.from_api_repr({"enableListInference": True})
+        self._finish(
+            ticket,
+            lambda: self._client.load_table_from_uri(
+                list(parquet_uris), table, ticket.id, location=ticket.location, job_config=config, **_CALL
+            ),
+        )
+
+    def create_table(
+        self, name: str, columns: Sequence[Column], *, partition_by: str, cluster_by: Sequence[str]
+    ) -> None:
+        table = bigquery.Table(name, schema=[_field(column) for column in columns])
+        table.time_partitioning = bigquery.TimePartitioning(field=partition_by)
+        table.clustering_fields = list(cluster_by)
+        self._create(table)
+
+    def create_view(self, name: str, sql: str) -> None:
+        view = bigquery.Table(name)
+        view.view_query = sql
+        self._create(view)
+
+    def add_columns(self, name: str, columns: Sequence[Column]) -> None:
+        with _translated(f"add columns to {name}"):
+            table = self._client.get_table(name, **_CALL)
+            present = [field.to_api_repr() for field in table.schema]
+            widened = _widened(present, columns)
+            if widened != present:
+                table.schema = widened
+                self._client.update_table(table, ["schema"], **_CALL)
+
+    def drop(self, name: str) -> None:
+        with _translated(f"delete {name}"):
+            self._client.delete_table(name, not_found_ok=True, **_CALL)
+
+    def _create(self, table: bigquery.Table) -> None:
+        table.labels = self._labels
+        with _translated(f"create {table.reference}"):
+            self._client.create_table(table, exists_ok=True, **_CALL)
+
+    def _finish(self, ticket: Ticket, start: Callable[[], Any]) -> Any:
+        """Start the job unless it exists, and wait a little for its result."""
+        job = self._find(ticket)
+        if job is None:
+            try:
+                with _translated("start a job"), suppress(exceptions.Conflict):
+                    job = start()
+            except Refusal:
+                # The client repeats a request whose reply was lost, so an earlier one may have got through.
+                if self._find(ticket) is None:
+                    raise
+            job = job or self._find(ticket)
+        if job is None:
+            # A job that another worker has just started can stay out of sight for a moment.
+            raise Pending(_PENDING_SECONDS)
+        once = {"job_retry": None} if job.job_type == "query" else {}
+        try:
+            return job.result(timeout=_WAIT_SECONDS, retry=_CALL["retry"], **once)
+        except (TimeoutError, requests.Timeout):
+            raise Pending(_PENDING_SECONDS) from None
+        except (exceptions.GoogleAPIError, GoogleAuthError, OSError) as error:
+            ended = self._find(ticket)
+            if ended is not None and ended.error_result:
+                raise _job_error(ticket, ended.error_result) from error
+            raise Unavailable(f"BigQuery did not report on job {ticket.id}; try again.") from error
+
+    def _find(self, ticket: Ticket) -> Any:
+        try:
+            with _translated(f"read job {ticket.id}"), suppress(exceptions.NotFound):
+                return self._client.get_job(ticket.id, location=ticket.location, **_CALL)
+        except Refusal as refusal:
+            # The job may be running, so this must not be taken for its failure.
+            raise Unavailable(refusal.reason) from refusal
+        return None
+
+
+@contextmanager
+def _translated(action: str) -> Iterator[None]:
+    """For calls that read no row, so that their messages can quote no cell."""
+    with translated(action, role="the roles in docs/tables.md", missing="something it names does not exist"):
+        try:
+            yield
+        except exceptions.ClientError as error:
+            # BigQuery answers 403 to a rate limit, and 412 when two workers change one schema.
+            reason = error.errors[0].get("reason", "") if error.errors else ""
+            if error.code == HTTPStatus.PRECONDITION_FAILED or _transient(reason, error.message):
+                raise Unavailable(f"Cannot {action} now ({reason}). Try again.") from error
+            raise
+
+
+def _transient(reason: str, message: str) -> bool:
+    return bool(_TRANSIENT_REASON.fullmatch(reason) or _TRANSIENT_MESSAGE.search(message))
+
+
+def _job_error(ticket: Ticket, error: dict[str, str]) -> JobFailed | Refusal:
+    """A job's message may quote a cell, so it goes in the detail only."""
+    reason, message = error.get("reason", ""), error.get("message", "")
+    if _transient(reason, message):
+        return JobFailed(f"BigQuery job {ticket.id} failed ({reason}); it will be run again.")
+    if reason == "bytesBilledLimitExceeded" or "limit for bytes billed" in message:
+        advice = f"it would bill over {ticket.max_bytes / 1e9:g} GB; raise source.max_gb_billed"
+    elif reason == "accessDenied":
+        advice = "access was denied; grant the roles in docs/tables.md"
+    else:
+        advice = f"{reason}; the job's page in the BigQuery console has the message"
+    return Refusal(f"BigQuery job {ticket.id} failed: {advice}.", fault="platform", detail=message)
+
+
+def _column(field: bigquery.SchemaField) -> Column:
+    return Column(
+        name=field.name,
+        type=_GOOGLESQL_TYPES.get(field.field_type, field.field_type),
+        repeated=field.mode == "REPEATED",
+        required=field.mode == "REQUIRED",
+        fields=tuple(map(_column, field.fields)),
+    )
+
+
+def _field(column: Column) -> dict[str, Any]:
+    """Never REQUIRED: a later run may lack the column."""
+    field: dict[str, Any] = {
+        "name": column.name,
+        "type": "RECORD" if column.type == "STRUCT" else column.type,
+        "mode": "REPEATED" if column.repeated else "NULLABLE",
+    }
+    return field | {"fields": [_field(inner) for inner in column.fields]} if column.fields else field
+
+
+def _widened(present: list[dict[str, Any]], columns: Sequence[Column]) -> list[dict[str, Any]]:
+    """The fields already there keep their descriptions and policy tags."""
+    fields = {field["name"].lower(): field for field in present}
+    for column in columns:
+        field = fields.setdefault(column.name.lower(), _field(column))
+        if field.get("fields"):
+            fields[column.name.lower()] = field | {"fields": _widened(field["fields"], column.fields)}
+    return list(fields.values())

@@ -1,0 +1,1 @@
+"""BigQuery tables as sources and as outputs. Their rows stay in BigQuery."""

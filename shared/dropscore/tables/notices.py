@@ -1,0 +1,51 @@
+"""Alerts about rows that no window will hold."""
+
+import hashlib
+from datetime import datetime
+
+from dropscore.alerting import outbox
+from dropscore.alerting.alert import Alert
+from dropscore.services import Services
+from dropscore.tables.names import uri_of
+
+
+def report_gap(services: Services, pipeline: str, start: datetime, end: datetime) -> None:
+    reason = (
+        f"Rows appended from {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC, if any, were not scored: "
+        "BigQuery no longer has that history. Score the whole table to cover them."
+    )
+    _post(services, pipeline, f"gap {start}", reason)
+
+
+def report_swap(services: Services, pipeline: str, created: datetime) -> None:
+    reason = (
+        "Another table has taken the source's name, and the rows that it already held were not scored. "
+        "Score the whole table to cover them."
+    )
+    _post(services, pipeline, f"swap {created}", reason)
+
+
+def report_updates(services: Services, pipeline: str) -> None:
+    reason = (
+        "Rows are being updated in place, which APPENDS() cannot see, so their scores go stale. Set "
+        "source.mode to watermark, with a column that updates also set, or to whole."
+    )
+    _post(services, pipeline, "updates", reason)
+
+
+def _post(services: Services, pipeline: str, cause: str, reason: str) -> None:
+    """One alert for each cause, however often it is seen."""
+    source = uri_of(services.config.pipelines[pipeline].source.table or "")
+    incident = f"{pipeline}-missed-{hashlib.sha256(f'{source} {cause}'.encode()).hexdigest()[:16]}"
+    alert = Alert(
+        id=incident,
+        kind="missed_rows",
+        incident=incident,
+        at=services.clock.now(),
+        reason=reason,
+        fault="platform",
+        pipeline=pipeline,
+        source=source,
+        command=f"backfill --pipeline {pipeline}",
+    )
+    outbox.post(services, alert)

@@ -1,0 +1,112 @@
+"""SQL and Polars give each prediction the same value or the same reason."""
+
+import json
+
+import polars as pl
+import pytest
+
+from dropscore.collecting import gate, rule
+from dropscore.collecting.classify import classify
+from dropscore.config.prediction import PredictionRule
+from dropscore.tables.gate import MOST_SKELETONS, Gate, with_skeletons
+from dropscore.tables.sql import literal
+from tests.bigquery import grammar
+
+pytestmark = pytest.mark.bigquery
+
+SCALARS = ["0.4", "1", "-3.0", "1e-07", "2.5", '"label"', "true", "null", "NaN", "[0.1]", '{"a": 1}']
+LISTS = ["[0.25, 0.75]", "[1, 0]", "[0.5]", "[0.1, 0.2, 7]", "[]", '["a", "b"]', "0.3", "null", "[NaN, 1]"]
+OBJECTS = [
+    '{"label": "a:1, \\"b\\": [2]", "scores": [0.5, 1], "more": {"ok": true}}',
+    '{"label": "", "scores": [0, 2.5, 3], "extra": 1}',
+    '{"label": null, "scores": [1, 1], "more": {"ok": false}}',
+    '{"error": "no"}',
+    '{"label": 3, "scores": [1, 1]}',
+]
+
+
+def in_sql(project, texts, prediction_rule):
+    rows = " UNION ALL ".join(
+        f"SELECT {n} AS n, {literal(text)} AS prediction" for n, text in enumerate(texts)
+    )
+    answers = with_skeletons(rows, prediction_rule)
+    counts = dict(project.values(f"SELECT skeleton, COUNT(*) FROM ({answers}) GROUP BY skeleton"))
+    found = Gate.for_skeletons(counts, prediction_rule)
+    query = f"""SELECT IF(reason IS NULL, typed, NULL) AS prediction, reason
+        FROM (SELECT n, {found.prediction()} AS typed, {found.reason()} AS reason FROM ({answers})) ORDER BY n"""
+    grammar.check(query)
+    return [reason or value for value, reason in project.values(query)]
+
+
+def in_polars(texts, prediction_rule):
+    answers = classify(pl.Series(texts))
+    chosen = gate.select(answers, prediction_rule.select)["shape"].drop_nulls()
+    shape = rule.declared_shape(prediction_rule) or rule.commonest_shape(
+        (json.loads(each), 1) for each in chosen
+    )
+    judged = gate.judge(answers, prediction_rule, shape)
+    return [reason or value for value, reason in judged.select("prediction", "reason").rows()]
+
+
+@pytest.mark.parametrize(
+    ("texts", "keys"),
+    [
+        (SCALARS, {}),
+        (SCALARS, {"min": 0, "max": 1}),
+        (SCALARS, {"type": "int"}),
+        (SCALARS, {"type": "string"}),
+        (SCALARS, {"type": "bool"}),
+        (["9007199254740993", "5", "-9007199254740995"], {}),
+        (LISTS, {}),
+        (LISTS, {"select": 1}),
+        (LISTS, {"select": -1, "max": 1}),
+        (LISTS, {"shape": 2, "min": 0.1}),
+        ([*LISTS, "[1, null]"], {"shape": "any", "type": "int"}),
+        (OBJECTS, {}),
+        (OBJECTS, {"select": "scores.1"}),
+        (OBJECTS, {"select": "label"}),
+        (['{"1": 0.5, "it\'s": 2}', "[1, 2]"], {"select": 1}),
+    ],
+)
+def test_the_gates_agree(project, texts, keys):
+    prediction_rule = PredictionRule.model_validate(keys)
+
+    assert in_sql(project, texts, prediction_rule) == in_polars(texts, prediction_rule)
+
+
+@pytest.mark.parametrize(
+    ("values", "keys"),
+    [
+        ([[[1, 0.5], [2, 3]], [[0.25]]], {}),
+        ([[[1, 0.5], [2, 3]]], {"shape": [2, 2], "min": 0}),
+        ([["cat", 0.5]], {}),
+        ([{"class:1": 0.5, "a b": 1}], {}),
+        ([{"a": 1, "A": 2}], {}),
+        ([1.5, "a", [None]], {"type": "json"}),
+    ],
+)
+def test_what_bigquery_has_no_type_for_is_kept_as_json_text(project, values, keys):
+    found = in_sql(project, list(map(json.dumps, values)), PredictionRule.model_validate(keys))
+
+    assert list(map(json.loads, found)) == values
+
+
+def test_a_bare_label_is_text_and_no_array_holds_a_null(project):
+    assert in_sql(project, ["cat", '"dog"', "[1,"], PredictionRule()) == ["cat", "dog", rule.NOT_FINITE]
+    assert in_sql(project, ["[1, 2]", "[1, null]"], PredictionRule()) == [[1, 2], rule.HOLDS_NULL]
+
+
+def test_lists_of_any_length_share_a_few_skeletons(project):
+    vectors = [
+        [[(row >> bit & 1) / 2 or 0 for bit in range(row % 7 + 2)]] * (row % 5 + 1) for row in range(60)
+    ]
+    rows = " UNION ALL ".join(f"SELECT {literal(json.dumps(vector))} AS prediction" for vector in vectors)
+
+    found = project.values(f"SELECT DISTINCT skeleton FROM ({with_skeletons(rows, PredictionRule())})")
+    assert sorted(found) == [("[[-0.5]]",), ("[[-1]]",)]
+
+
+def test_predictions_of_endless_shapes_are_kept_whole():
+    counts = {json.dumps({"kind": "", f"label{n}": -1}): 1 for n in range(MOST_SKELETONS + 1)}
+
+    assert Gate.for_skeletons(counts, PredictionRule()).prediction() == "TO_JSON_STRING(chosen)"

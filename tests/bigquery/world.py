@@ -1,0 +1,118 @@
+"""The in-memory deployment, with the real BigQuery client and the emulator behind it."""
+
+import re
+from dataclasses import replace
+from datetime import UTC, datetime
+from uuid import uuid4
+
+from dropscore.adapters.google.bigquery import BigQueryWarehouse
+from dropscore.adapters.google.connection import Connection
+from dropscore.events import TableChanged
+from dropscore.state.receipts import receipt_of
+from tests.bigquery import grammar
+from tests.bigquery.emulator import Project
+from tests.bigquery.vertex import TableVertex
+from tests.support.memory import FakeClock, MemoryStore
+from tests.support.world import World, churn
+
+SOURCE, OUTPUT = "crm.customers", "ml.scores"
+STAGING = "dropscore_staging_us"
+
+
+class CheckedWarehouse(BigQueryWarehouse):
+    """Checks each statement's grammar, and carries files between the memory store and the emulator."""
+
+    def __init__(self, config, emulator, store):
+        super().__init__(config, Connection(emulator.environment))
+        self._buckets, self._store = emulator.buckets, store
+        # By job id, the SQL or the loaded table.
+        self.jobs = {}
+        # Takes the ticket, the SQL, and a function that runs SQL under the ticket.
+        self.intercept = lambda ticket, sql, run: run(sql)
+
+    def estimate(self, sql, location):
+        grammar.check(sql)
+        return super().estimate(sql, location)
+
+    def create_view(self, name, sql):
+        grammar.check(sql)
+        super().create_view(name, sql)
+
+    def query(self, ticket, sql):
+        grammar.check(sql)
+        assert re.fullmatch(r"[\w-]{1,1024}", ticket.id, re.ASCII)
+        self.jobs.setdefault(ticket.id, sql)
+        rows = self.intercept(ticket, sql, lambda text: BigQueryWarehouse.query(self, ticket, text))
+        if exported := re.match(r"EXPORT DATA OPTIONS \(uri = 'gs://([^']+)'", sql):
+            for path in self._buckets.glob(exported[1]):
+                self._store.write(f"gs://{path.relative_to(self._buckets)}", path.read_bytes())
+        return rows
+
+    def load(self, ticket, parquet_uris, table):
+        self.jobs.setdefault(ticket.id, table)
+        for uri in parquet_uris:
+            path = self._buckets / uri.removeprefix("gs://")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(self._store.read(uri).data)
+        super().load(ticket, parquet_uris, table)
+
+    def scripts(self, containing):
+        return [sql for sql in self.jobs.values() if containing in sql]
+
+
+class TableWorld(World):
+    """A project of its own, whose table `crm.customers` has the columns id, a and b."""
+
+    def __init__(self, emulator):
+        clock = FakeClock()
+        # The emulator's time travel follows the real clock.
+        clock.time = datetime.now(UTC).replace(microsecond=0)
+        self.project = Project(emulator, f"acme-{uuid4().hex[:8]}", clock)
+        for dataset in ("crm", "ml", STAGING):
+            self.project.add_dataset(dataset)
+        self.project.create(SOURCE, "id STRING, a INT64, b INT64")
+        clock.sleep(60)
+        store = MemoryStore(clock)
+        vertex = TableVertex(store, self.project.client)
+        vertex.startup_minutes = lambda: 0.5
+        super().__init__(store=store, vertex=vertex, project=self.project.name)
+        self.warehouse = CheckedWarehouse(self.services.config, emulator, store)
+        self.services = replace(self.services, warehouse=lambda: self.warehouse)
+
+    def named(self, table):
+        return f"{self.project.name}.{table}"
+
+    def pipeline(self, source=None, **changes):
+        table = {"table": self.named(SOURCE), "every": "0s", "gather": "0s"} | (source or {})
+        return churn(**{"output": {"table": self.named(OUTPUT)}} | changes) | {"source": table}
+
+    def deploy(self, pipeline=None, **config):
+        super().deploy(pipeline, project=self.project.name, **config)
+
+    def watch(self, source=None, **changes):
+        """Deploy a pipeline on the table, and give it its first tick."""
+        self.deploy(self.pipeline(source, **changes))
+        self.tick()
+
+    def hint(self, **fields):
+        self.handle(TableChanged(table=self.services.config.pipelines["churn"].source.table, **fields))
+
+    def insert(self, count, start=0):
+        """Rows in which `rN` should score N + 1000."""
+        self.project.insert(SOURCE, [(f"r{n}", n, 1000) for n in range(start, start + count)])
+
+    def settle(self):
+        """Let the next window open and its run end. Returns the newest receipt, if there is one."""
+        self.tick()
+        self.finish()
+        return receipt_of(self.runs()[-1]) if self.runs() else None
+
+    def score_rows(self, rows):
+        self.project.insert(SOURCE, rows)
+        return self.settle()
+
+    def scores(self, table=OUTPUT, columns="id, prediction"):
+        return self.project.values(f"SELECT {columns} FROM {table} ORDER BY _source_time, _row")
+
+    def scored(self, table=OUTPUT):
+        return sorted(self.scores(table), key=lambda row: row[::-1])
