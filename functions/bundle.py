@@ -7,6 +7,8 @@ import argparse
 import zipfile
 from pathlib import Path
 
+import yaml
+
 from dropscore.config.loader import load_config
 from dropscore.errors import UsageError
 
@@ -15,6 +17,25 @@ PACKAGE = FUNCTIONS.parent / "shared" / "dropscore"
 # Only what the package ships, so that a stray key file or editor backup is never uploaded.
 SHIPPED = ("*.py", "*.j2", "*.css", "Dockerfile")
 _UNIX = 3
+_BOOLEANS = {"y", "n", "yes", "no", "on", "off", "true", "false"}
+
+
+def check_config(path: Path) -> None:
+    """Also refuses YAML that Terraform would read differently, and so deploy for the wrong places."""
+    config = load_config(path, cloud=True)
+    for name in _BOOLEANS & {config.deployment, *config.pipelines}:
+        raise UsageError(f"{path}: Terraform reads the name {name} as true or false; choose another.")
+    nodes = [yaml.compose(path.read_bytes(), Loader=yaml.SafeLoader)]
+    for node in nodes:
+        if isinstance(node, yaml.SequenceNode):
+            nodes += node.value
+        for place, (key, value) in enumerate(node.value if isinstance(node, yaml.MappingNode) else ()):
+            if key.value == "<<" and (place or isinstance(value, yaml.SequenceNode)):
+                raise UsageError(
+                    f"{path}, line {key.start_mark.line + 1}: Terraform takes << only as a group's "
+                    "first key, with one anchor; write it so."
+                )
+            nodes.append(value)
 
 
 def shipped_files(folder: Path, prefix: str = "") -> dict[str, Path]:
@@ -42,7 +63,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=FUNCTIONS.parent / "build" / "bundles")
     options = parser.parse_args()
     try:
-        load_config(options.config, cloud=True)
+        check_config(options.config)
     except UsageError as error:
         parser.exit(2, f"{error}\n")
 

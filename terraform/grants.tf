@@ -35,7 +35,8 @@ locals {
       { role = "bigquery.dataViewer", on = setunion(local.staging_datasets, local.output_datasets), to = local.operators },
     ]
     topic = [
-      { role = "pubsub.publisher", on = local.hint_topics, to = concat(local.runtimes, local.operators) },
+      { role = "pubsub.publisher", on = local.hint_topics, to = setsubtract(concat(local.runtimes, local.operators), ["on_alert"]) },
+      { role = "pubsub.publisher", on = [local.topic_ids.alerts], to = ["on_alert"] },
       { role = "pubsub.publisher", on = [local.topic_ids.runs], to = local.publishers },
       { role = "pubsub.publisher", on = [local.topic_ids.uploads], to = local.storage_agents },
       { role = "pubsub.publisher", on = [local.topic_ids.tables], to = local.sink_writers },

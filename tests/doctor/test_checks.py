@@ -12,10 +12,11 @@ from tests.support.world import churn
 SLACK = [{"url": "${SLACK_URL}"}]
 
 
-def test_a_healthy_deployment_passes_and_is_left_unchanged(deploy, run_doctor):
+@pytest.mark.parametrize("arguments", [(), ("--cloud",)])
+def test_a_healthy_deployment_passes_and_is_left_unchanged(deploy, run_doctor, arguments):
     world = deploy(alerts=SLACK)
     before = dict(world.store.objects)
-    done = run_doctor()
+    done = run_doctor(*arguments)
     assert done.status == 0
     assert [line[:30].split(None, 1)[0] for line in done.out.splitlines()] == ["ok"] * 8
     assert "9 grants on 9 resources" in done.out

@@ -84,7 +84,7 @@ def test_an_upload_that_only_the_sweep_would_find_fails(deploy, run_doctor):
     world.while_waiting = world.tick
     assert "started no run in 2 minutes" in run_doctor("--json", "--smoke", "rows.csv").failed["smoke run"]
     world.finish()
-    assert (world.vertex.jobs, outside_state(world)) == ({}, [])
+    assert ([run.status for run in world.runs()], outside_state(world)) == (["cancelled"], [])
 
 
 @pytest.mark.parametrize("trouble", ["paused", "broken"])

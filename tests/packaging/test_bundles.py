@@ -2,10 +2,11 @@ import shutil
 import tomllib
 import zipfile
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.packaging.bundles import ENTRY_POINTS, ROOT, build_bundles, run_bundler
+from tests.packaging.bundles import ENTRY_POINTS, EXAMPLES, ROOT, build_bundles, run_bundler
 
 
 def contents(folder):
@@ -40,11 +41,21 @@ def test_equal_sources_give_equal_bytes_whatever_else_lies_about(tmp_path):
         assert set(archive.namelist()) == package | {"main.py", "requirements.txt"}
 
 
-def test_a_configuration_that_cannot_be_deployed_stops_the_build(tmp_path):
-    (tmp_path / "local.yaml").write_text("pipelines:\n  churn: {id: customer}\n")
-    done = run_bundler(tmp_path / "bundles", config=tmp_path / "local.yaml")
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("project: acme-ml", "", "project: a deployment needs it"),
+        ("${SLACK_URL}", "slack://a/b/c", "keep the URL in a secret"),
+        ("risk-and-fraud", "off", "reads the name off as true or false"),
+        ("<<: *leads", "<<: [*leads, *churn]", "line 29: Terraform takes << only"),
+        ("<<: *leads", "id: number\n    <<: *leads", "line 30: Terraform takes << only"),
+    ],
+)
+def test_a_configuration_that_cannot_be_deployed_stops_the_build(tmp_path, old, new, said):
+    (tmp_path / "wrong.yaml").write_text((EXAMPLES / "several.yaml").read_text().replace(old, new))
+    done = run_bundler(tmp_path / "bundles", config=tmp_path / "wrong.yaml")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert "project: a deployment needs it" in done.stderr
+    assert said in done.stderr
     assert not (tmp_path / "bundles").exists()
 
 

@@ -40,6 +40,8 @@ def doctor(
     ] = None,
     minutes: Annotated[int, typer.Option(min=1, help="How long to wait for the smoke run.")] = 60,
     as_json: options.JsonOption = False,
+    # Implied, but taken, since every other command needs it to reach a deployment.
+    _cloud: Annotated[bool, typer.Option("--cloud", hidden=True)] = True,
 ) -> None:
     """Check the deployment, and give the fix for each failure."""
     if model and not smoke:
