@@ -3,7 +3,7 @@
 import pytest
 
 from dropscore.errors import Refusal, Throttled, Unavailable
-from dropscore.serving.parameters import for_container
+from dropscore.serving.parameters import CONTAINER_ENV, for_container
 from dropscore.state.jobs import Anomaly, JobState
 from tests.cloud.jobs import MODEL, PARENT, SHARD, job_spec, vertex_service
 from tests.cloud.servers import ApiError
@@ -134,8 +134,9 @@ def test_parameters_are_any_json(rig, parameters):
     assert rig.request({"job": {"parameters": parameters}})["modelParameters"] == parameters
 
 
-def test_our_container_is_told_the_columns_and_the_method(rig):
-    rig.model(containerSpec=OURS)
+@pytest.mark.parametrize("container", [OURS, CUSTOM | {"env": [{"name": CONTAINER_ENV, "value": "1"}]}])
+def test_our_container_is_told_the_columns_and_the_method(rig, container):
+    rig.model(containerSpec=container)
     spec = rig.spec({"model": {"method": "predict_proba"}})
     rig.create(spec)
     assert rig.vertex.jobs()[0]["modelParameters"] == for_container(spec)
@@ -229,6 +230,7 @@ def test_a_failed_job_reports_its_error_and_no_output(rig):
         ),
         ({}, {"model": {"method": "predict_proba"}}, "would ignore model.method"),
         ({}, {"job": {"machine_type": "g2-standard-4"}}, "cannot use accelerators"),
+        ({}, {"model": {"name": MODEL.replace("us-central1", "US Central")}}, "names no region"),
         ({"supportedInputStorageFormats": ["csv"]}, {}, "takes no jsonl input"),
         ({"supportedDeploymentResourcesTypes": ["AUTOMATIC_RESOURCES"]}, {}, "does not run on machines"),
         ({}, {"job": {"encryption_key": KEY.replace("us-central1", "us")}}, "use a key in us-central1"),
@@ -269,3 +271,12 @@ def test_a_create_that_was_turned_away_says_why(rig, status, kind, said):
 def test_a_read_outlasts_a_passing_fault(rig):
     rig.vertex.fail_before["get"].extend([ApiError(503), ApiError(None)])
     assert rig.report(FAILED).state == JobState.FAILED
+
+
+def test_a_create_that_never_left_is_known_to_have_cost_nothing(rig, monkeypatch):
+    spec = rig.spec()
+    monkeypatch.setattr("dropscore.adapters.google.vertex._RETRY", lambda call: call)
+    rig.vertex.fail_before["model"].append(ApiError(503))
+    with pytest.raises(Throttled):
+        rig.create(spec)
+    assert rig.vertex.jobs() == []

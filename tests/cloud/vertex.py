@@ -77,8 +77,11 @@ class VertexStandIn(JsonServer):
             "supportedInputStorageFormats": ["jsonl", "bigquery", "csv", "tf-record", "file-list"],
             "supportedDeploymentResourcesTypes": ["DEDICATED_RESOURCES", "SHARED_RESOURCES"],
         }
+        resource |= fields
+        # Raises for a field that the API does not have.
+        _types("v1").Model.from_json(json.dumps(resource))
         for alias in (version, *aliases):
-            self._models[f"{model_id}@{alias}"] = url, resource | fields
+            self._models[f"{model_id}@{alias}"] = url, resource
 
     def jobs(self, pipeline=None):
         """Every job that was created, and so paid for."""
@@ -200,9 +203,13 @@ class VertexStandIn(JsonServer):
         return self._jobs[route["id"]]
 
 
+def _types(version):
+    return importlib.import_module(f"google.cloud.aiplatform_{version}")
+
+
 def _checked(version, body):
     """The request with its enums spelled out, if that version of the API has all its fields."""
-    kind = importlib.import_module(f"google.cloud.aiplatform_{version}").BatchPredictionJob
+    kind = _types(version).BatchPredictionJob
     try:
         parsed = kind.from_json(body)
     except ParseError as error:

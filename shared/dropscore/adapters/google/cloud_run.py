@@ -1,8 +1,6 @@
 """The HeavyWorker as a Cloud Run job."""
 
-from google.api_core.exceptions import from_http_response
-
-from dropscore.adapters.google.connection import RUN_EMULATOR, TIMEOUT_SECONDS, Connection
+from dropscore.adapters.google.connection import RUN_EMULATOR, Connection
 from dropscore.adapters.google.failures import translated
 from dropscore.events import Event
 
@@ -21,10 +19,5 @@ class CloudRunJob:
             role="roles/run.jobsExecutorWithOverrides on the job",
             missing="it does not exist; deploy it, or correct DROPSCORE_HEAVY_JOB",
         ):
-            response = self._connection.session.post(
-                f"{host}/v2/{self._name}:run",
-                json={"overrides": {"containerOverrides": [{"args": [event.model_dump_json()]}]}},
-                timeout=TIMEOUT_SECONDS,
-            )
-            if not response.ok:
-                raise from_http_response(response)
+            overrides = {"containerOverrides": [{"args": [event.model_dump_json()]}]}
+            self._connection.call("POST", f"{host}/v2/{self._name}:run", {"overrides": overrides})

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import google.auth
+from google.api_core.exceptions import from_http_response
 from google.auth.credentials import AnonymousCredentials
 from google.auth.transport.requests import AuthorizedSession
 from requests.adapters import HTTPAdapter
@@ -40,6 +41,13 @@ class Connection:
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(pool_maxsize=_POOLED_CONNECTIONS))
         return session
+
+    def call(self, method: str, url: str, body: object = None) -> Any:
+        """One request to a JSON API, failing as Google's clients do."""
+        response = self.session.request(method, url, json=body, timeout=TIMEOUT_SECONDS)
+        if not response.ok:
+            raise from_http_response(response)
+        return response.json()
 
     def emulator(self, variable: str) -> str | None:
         """The URL that stands in for a service. Once one service is emulated, no call may go to Google."""

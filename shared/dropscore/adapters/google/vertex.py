@@ -1,9 +1,13 @@
 """The BatchService on Vertex AI."""
 
+import gc
 import importlib
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
+from urllib.parse import quote
 
 from google.api_core.exceptions import BadRequest
 
@@ -19,14 +23,15 @@ from dropscore.state.jobs import JobReport, JobSpec, ModelVersion
 
 _ROLE = "roles/aiplatform.user on the model's project"
 # The dispatcher reads many jobs under one lease, and the next tick reads them again.
-_CALL: dict[str, Any] = {"retry": RETRY.with_timeout(10), "timeout": TIMEOUT_SECONDS}
+_RETRY = RETRY.with_timeout(10)
+_CALL: dict[str, Any] = {"retry": _RETRY, "timeout": TIMEOUT_SECONDS}
 _NO_MODEL = "it does not exist; check the project, region, id and alias in model.name"
 
 
 class VertexBatchService:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._clients: dict[tuple[str, str, bool], Any] = {}
+        self._clients: dict[tuple[str, bool], Any] = {}
         self._our_container: dict[str, bool] = {}
 
     def resolve_model(self, settings: Pipeline) -> ModelVersion:
@@ -35,8 +40,8 @@ class VertexBatchService:
         for obstacle in obstacles(model, settings, region):
             raise Refusal(f"The model {name} {obstacle}.", fault="model")
         return ModelVersion(
-            name=f"{name.partition('@')[0]}@{model.version_id}",
-            version=model.version_id,
+            name=f"{name.partition('@')[0]}@{model['versionId']}",
+            version=model["versionId"],
             parent=name.partition("/models/")[0],
             region=region,
         )
@@ -44,7 +49,7 @@ class VertexBatchService:
     def create(self, spec: JobSpec) -> JobReport:
         beta = needs_beta(spec)
         job = _package(beta).BatchPredictionJob(job_fields(spec))
-        if (parameters := self._parameters(spec, beta)) is not None:
+        if (parameters := self._parameters(spec)) is not None:
             job.model_parameters = parameters
         role = _ROLE
         if spec.settings.service_account:
@@ -76,44 +81,55 @@ class VertexBatchService:
         with suppress(NotFound), translated(f"cancel the job {name}", role=_ROLE), suppress(BadRequest):
             self._jobs(name).cancel_batch_prediction_job(name=name, **_CALL)
 
-    def _parameters(self, spec: JobSpec, beta: bool) -> Any:
+    def _parameters(self, spec: JobSpec) -> Any:
         name = spec.model.name
         if name not in self._our_container:
             try:
-                self._our_container[name] = runs_our_container(self._model(name, beta))
+                self._our_container[name] = runs_our_container(self._model(name))
             except Unavailable as error:
                 # No job was asked for, so the caller need not look for one.
                 raise Throttled(str(error)) from error
         return for_container(spec) if self._our_container[name] else spec.settings.parameters
 
-    def _model(self, name: str, beta: bool = False) -> Any:
+    def _model(self, name: str) -> Any:
+        """As plain JSON, so that preparing a file need not import the generated clients."""
+        url = f"{self._address(name)}/v1/{quote(name, safe='/@')}"
         try:
             with translated(f"read the model {name}", role=_ROLE):
-                return self._client("ModelServiceClient", name, beta).get_model(name=name, **_CALL)
+                return _RETRY(self._connection.call)("GET", url)
         except NotFound as error:
             raise Refusal(f"Cannot read the model {name}: {_NO_MODEL}.", fault="model") from error
 
     def _jobs(self, resource: str, beta: bool = False) -> Any:
-        return self._client("JobServiceClient", resource, beta)
-
-    def _client(self, kind: str, resource: str, beta: bool) -> Any:
-        key = kind, _region(resource), beta
-        if key not in self._clients:
-            host = self._connection.emulator(VERTEX_EMULATOR) or f"{key[1]}-aiplatform.googleapis.com"
-            self._clients[key] = getattr(_package(beta), kind)(
+        address = self._address(resource)
+        if (address, beta) not in self._clients:
+            self._clients[address, beta] = _package(beta).JobServiceClient(
                 transport="rest",
                 credentials=self._connection.credentials,
-                client_options={"api_endpoint": host},
+                client_options={"api_endpoint": address},
             )
-        return self._clients[key]
+        return self._clients[address, beta]
+
+    def _address(self, resource: str) -> str:
+        region = _region(resource)
+        return self._connection.emulator(VERTEX_EMULATOR) or f"https://{region}-aiplatform.googleapis.com"
 
 
+@cache
 def _package(beta: bool) -> Any:
     """Each takes longer to import than the rest of a function, and `google.cloud.aiplatform` loads both."""
-    return importlib.import_module(
-        "google.cloud.aiplatform_v1beta1" if beta else "google.cloud.aiplatform_v1"
-    )
+    # Thousands of classes and no garbage: collecting meanwhile only adds to the wait.
+    gc.disable()
+    try:
+        return importlib.import_module(f"google.cloud.aiplatform_{'v1beta1' if beta else 'v1'}")
+    finally:
+        gc.enable()
 
 
 def _region(resource: str) -> str:
-    return resource.split("/")[3]
+    """It becomes part of a host name."""
+    if found := re.match(
+        r"projects/[^/]+/locations/([a-z0-9-]+)/?(models/|batchPredictionJobs/|$)", resource
+    ):
+        return found[1]
+    raise Refusal(f"{resource} names no region; write it like us-central1 in model.name.", fault="model")
