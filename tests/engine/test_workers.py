@@ -11,6 +11,7 @@ from dropscore.engine.handle import handle
 from dropscore.errors import Conflict, Throttled, UsageError
 from dropscore.events import Ticked
 from dropscore.state.index import run_key
+from dropscore.state.receipts import Receipt, receipt_of, receipt_uri
 from dropscore.state.records import Record
 from tests.simulation.chaos import Killed
 from tests.support.memory import MemoryStore
@@ -66,7 +67,9 @@ def test_a_worker_stopped_at_any_one_write_leaves_the_same_result(fault):
     for nth in range(1, writes + 1):
         assert play(nth) == undisturbed, nth
         assert world.visible_scores() == world.current_scores() == expected(3), nth
-        assert (len(world.vertex.jobs), world.runs()[0].settled) == (1, True), nth
+        [run] = world.runs()
+        assert (len(world.vertex.jobs), run.settled) == (1, True), nth
+        assert Receipt.model_validate_json(world.store.read(receipt_uri(run)).data) == receipt_of(run), nth
 
 
 @pytest.mark.parametrize("step", ["prepare", "collect", "assemble"])
@@ -107,6 +110,9 @@ def test_steps_too_large_for_a_function_are_taken_by_the_heavy_worker():
         world.tick()
         while worker.events:
             handed.append(worker.events.pop())
+            before = dict(world.store.objects)
+            world.handle(handed[-1])
+            assert world.store.objects == before
             handle(unlimited, handed[-1])
 
     assert [event.kind for event in handed] == ["run_changed", "job_changed", "run_changed"]

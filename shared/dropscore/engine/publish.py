@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from datetime import datetime
 
 from dropscore.engine import versions
 from dropscore.engine.rows import hand_off_if_heavy, run_step, work_on
@@ -13,7 +14,7 @@ from dropscore.ports import ABSENT
 from dropscore.services import Services
 from dropscore.state.index import get_run
 from dropscore.state.leases import Claim
-from dropscore.state.receipts import published_scores, receipt_of, receipt_uri, rejects_uri
+from dropscore.state.receipts import Receipt, published_scores, receipt_of, receipt_uri, rejects_uri
 from dropscore.state.runs import Assembled, Run, Status, Verdict
 
 _COPIES_IN_A_FUNCTION = 500
@@ -21,13 +22,14 @@ _COPIES_IN_A_FUNCTION = 500
 
 def publish(services: Services, claim: Claim[Run]) -> None:
     try:
-        verdict = _publish(services, claim)
+        verdict = _decide(services, claim)
+        ended = _expose(services, claim) if verdict.status == Status.PUBLISHED else services.clock.now()
     except (Refusal, NotFound) as error:
-        verdict = _broken_off(claim.record, str(error))
-    claim.commit(lambda run: end(run, verdict, services.clock.now()))
+        verdict, ended = _broken_off(claim.record, str(error)), services.clock.now()
+    claim.commit(lambda run: end(run, verdict, ended))
 
 
-def _publish(services: Services, claim: Claim[Run]) -> Verdict:
+def _decide(services: Services, claim: Claim[Run]) -> Verdict:
     if claim.keeps_dying:
         raise Refusal(f"Publishing stopped its worker {claim.record.deaths} times. Read the function's logs.")
     run = claim.record
@@ -52,9 +54,7 @@ def _publish(services: Services, claim: Claim[Run]) -> Verdict:
             run.prepared.received = assembled.scored + assembled.failed
         run.exposed = run.exposed or verdict.status == Status.PUBLISHED
 
-    run = claim.update(decide)
-    if verdict.status == Status.PUBLISHED:
-        _expose(services, claim)
+    claim.update(decide)
     return verdict
 
 
@@ -64,7 +64,8 @@ def _require_balance(run: Run, assembled: Assembled) -> None:
         raise Refusal(f"The run does not balance: {sent:,} rows went in and {back:,} came out.")
 
 
-def _expose(services: Services, claim: Claim[Run]) -> None:
+def _expose(services: Services, claim: Claim[Run]) -> datetime:
+    """Returns the time on the receipt, which an earlier worker may have written."""
     run = claim.record
     if run.settings.output.table:
         from dropscore.tables import output
@@ -83,6 +84,9 @@ def _expose(services: Services, claim: Claim[Run]) -> None:
     published.enter(Status.PUBLISHED, services.clock.now())
     with suppress(Conflict):
         services.store.write(receipt_uri(run), _receipt_bytes(published), if_generation=ABSENT)
+        return published.changed_at
+    stored = services.store.read(receipt_uri(run))
+    return (stored and Receipt.model_validate_json(stored.data).finished_at) or published.changed_at
 
 
 def _broken_off(run: Run, reason: str) -> Verdict:

@@ -1,6 +1,5 @@
 """Chooses who works on the rows, and where: Polars or SQL, this process or the heavy worker."""
 
-from datetime import timedelta
 from typing import TypeVar
 
 from dropscore.errors import Pending
@@ -9,14 +8,13 @@ from dropscore.logs import log
 from dropscore.rowwork import RowWork, Step
 from dropscore.services import Services
 from dropscore.state.jobs import Collected, Job
-from dropscore.state.leases import Claim
+from dropscore.state.leases import HEAVY_START, Claim
 from dropscore.state.parts import Shard
 from dropscore.state.records import Leasable
 from dropscore.state.runs import Assembled, Prepared, Run
 
 L = TypeVar("L", bound=Leasable)
 
-_HEAVY_START_SECONDS = 900
 # A step that has outlasted a function once may have met bad luck; twice, it needs more time.
 _DEATHS_BEFORE_HAND_OFF = 2
 
@@ -85,20 +83,18 @@ def hand_off_if_heavy(services: Services, claim: Claim[L], size: int, event: Eve
         return
     if size <= services.config.limits.function_bytes and record.deaths < _DEATHS_BEFORE_HAND_OFF:
         return
-    if record.handed_off_at and now - record.handed_off_at < timedelta(seconds=_HEAVY_START_SECONDS):
-        raise Pending(60)
 
     def hand_off(record: L) -> None:
         # A worker that never turned up counts like one that died, so that this cannot go on for ever.
         record.deaths += record.handed_off_at is not None
         record.handed_off_at = now
-        record.wake_at = now + timedelta(seconds=_HEAVY_START_SECONDS)
+        record.wake_at = now + HEAVY_START
         record.lease = None
 
     services.heavy_worker.start(event)
     claim.update(hand_off)
     log("handed_off", bytes=size)
-    raise Pending(_HEAVY_START_SECONDS)
+    raise Pending(HEAVY_START.total_seconds())
 
 
 def empty_folder(services: Services, folder: str) -> None:

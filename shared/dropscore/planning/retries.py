@@ -78,6 +78,7 @@ def _for_missing_rows(run: Run, uses: list[JobUse], following: Round) -> Round |
     ):
         codes = ", ".join(map(str, sorted(statuses - {0})))
         reason = f"The model answered HTTP {codes}." if codes else "No answer came back from the model."
+        reason = next((use.cause for use in uses if use.cause and use.state == JobState.SUCCEEDED), reason)
         return Verdict(status=Status.HELD, hold="failed_rows", reason=reason, fault="model")
 
     following.row_retries += 1

@@ -14,6 +14,8 @@ from dropscore.state.records import Leasable, Lease
 L = TypeVar("L", bound=Leasable)
 
 MAX_DEATHS = 4
+# How long the heavy worker has to turn up.
+HEAVY_START = timedelta(minutes=15)
 
 
 class Claim(Generic[L]):
@@ -61,19 +63,25 @@ class Claim(Generic[L]):
             self.update(lambda record: None)
 
     def _acquire(self, wanted: Callable[[L], bool], default: Callable[[], L] | None) -> None:
-        sole = self._services.sole_worker
-
         def take(record: L) -> None:
-            busy = record.lease is not None and not sole and record.lease.until > self._services.clock.now()
-            if busy or not wanted(record):
+            if self._is_busy(record) or not wanted(record):
                 return
+            if self._services.heavy_worker is None:
+                record.handed_off_at = None
             if record.lease is not None:
                 record.attempt += 1
                 # On a laptop it is a person who stops the worker, and who starts it again.
-                record.deaths += not sole
+                record.deaths += not self._services.sole_worker
             record.lease = self._new_lease()
 
         self.record = self._services.ledger.change(self._kind, self._key, take, default=default)
+
+    def _is_busy(self, record: L) -> bool:
+        now = self._services.clock.now()
+        if self._services.heavy_worker and record.handed_off_at and now < record.handed_off_at + HEAVY_START:
+            # Even a short look under the lease could make the heavy worker find it taken, and leave.
+            return True
+        return record.lease is not None and record.lease.until > now and not self._services.sole_worker
 
     def _release(self, cause: Exception | None) -> None:
         def release(record: L) -> None:
