@@ -22,7 +22,7 @@ from tests.cloud.servers import ApiError, wait_until
 from tests.cloud.stack import MODELS, churn
 from tests.cloud.vertex import skew
 from tests.reading.files import tfrecord
-from tests.support.model_server import model_server
+from tests.support.model_server import Answer, model_server, sums
 
 pytestmark = pytest.mark.cloud
 
@@ -237,3 +237,16 @@ def test_a_file_too_large_for_a_function_is_prepared_joined_and_published_by_the
     assert {job.wait(60) for job in stack.heavy_jobs} == {0}
     steps = [each.get("step", each["message"]) for each in stack.logs() if each["function"] == "heavy_job"]
     assert {"prepare", "job_collected", "publish"} <= set(steps)
+
+
+def test_a_row_that_breaks_its_batch_fails_alone(stack):
+    rows = [*ROWS[:100], ("poison", 999, 1.5)]
+
+    def predict(instances):
+        return Answer(500) if [999, 1.5] in instances else sums(instances)
+
+    with model_server(predict) as server:
+        stack.vertex.add_model("fragile", server.url)
+        receipt = score(stack, "fragile", {"model": {"name": f"{MODELS}fragile"}}, as_csv(rows))
+    assert pairs(stack.scores(receipt)) == [(name, a + b) for name, a, b in ROWS[:100]]
+    assert pl.read_csv(stack.store.read(receipt["rejects"]).data).row(0)[:3] == (101, "poison", "model")
