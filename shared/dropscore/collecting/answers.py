@@ -1,6 +1,6 @@
 """The file of what one job returned for one shard.
 
-It is a series of Arrow frames in `_instance` order, with each prediction as JSON text. A first frame may
+It is a series of Arrow frames in `_instance` order, with the answers that echoes.py makes. A first frame may
 list contested instances, which have no answer because their echoes could not be told apart.
 """
 

@@ -121,8 +121,8 @@ class _Writer:
         self._answer = ["prediction", *(["explanation"] if run.settings.job.explanation else [])]
         self._constants = {
             "_source": pl.lit(run.source.uri),
-            "_source_time": pl.lit(run.source.time.astimezone(UTC), pl.Datetime("us", "UTC")),
-            "_scored_at": pl.lit(now.astimezone(UTC), pl.Datetime("us", "UTC")),
+            "_source_time": pl.lit(run.source.time.astimezone(UTC)),
+            "_scored_at": pl.lit(now.astimezone(UTC)),
             "_run_id": pl.lit(run.id),
             "_model_version": pl.lit(run.model_version, pl.String),
         }
@@ -133,7 +133,8 @@ class _Writer:
         if answers is None:
             return _Written(len(rows), 0, 0, {}, self._failed(window, None), Summary())
         judged = gate.judge(answers, self._run.settings.prediction, self._shape)
-        judged = judged.with_columns(answers["at"], answers["explanation"])
+        explanation = answers.get_column("explanation", default=pl.lit(None, pl.String))
+        judged = judged.with_columns(answers["at"], explanation=explanation)
         good, failed = judged, None
         if len(judged) < len(rows) or judged["reason"].count():
             good, failed = judged.filter(pl.col("reason").is_null()), self._failed(window, judged)

@@ -1,4 +1,7 @@
-"""Takes result lines apart into the echoed instance and the model's answer."""
+"""Takes result lines apart into the echoed instance and the model's answer.
+
+An answer has a `prediction` and its `shape`. Columns for an `explanation` or a `vector` exist where needed.
+"""
 
 import json
 import re
@@ -7,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from dropscore.collecting.classify import classify
+from dropscore.collecting.vectors import classify_or_pack
 
 _OPENING = re.compile(r'\{"(instance|prediction)":( ?)')
 
@@ -37,11 +41,11 @@ def split(lines: pl.Series, ascii_only: bool = False) -> pl.DataFrame:
         )
     )
     # A line that could not be cut has an empty prediction, which is not JSON.
-    answers = classify(halves["prediction"])
+    answers = classify_or_pack(halves["prediction"])
     instances = halves["instance"]
     if answers["shape"].has_nulls():
         instances = instances.set(answers["shape"].is_null(), None)
-    return answers.with_columns(explanation=pl.lit(None, pl.String), instance=instances)
+    return answers.with_columns(instance=instances)
 
 
 def parse(lines: pl.Series) -> tuple[list[Any], pl.DataFrame]:
@@ -58,4 +62,6 @@ def parse(lines: pl.Series) -> tuple[list[Any], pl.DataFrame]:
         predictions.append(prediction)
         explanations.append(json.dumps(result["explanation"]) if "explanation" in result else None)
     answers = classify(pl.Series(predictions, dtype=pl.String))
-    return instances, answers.with_columns(explanation=pl.Series(explanations, dtype=pl.String))
+    if any(explanations):
+        answers = answers.with_columns(explanation=pl.Series(explanations, dtype=pl.String))
+    return instances, answers

@@ -7,7 +7,7 @@ import orjson
 import polars as pl
 
 from dropscore.collecting import rule as wording
-from dropscore.collecting import shapes
+from dropscore.collecting import shapes, vectors
 from dropscore.collecting.classify import FEW, classify
 from dropscore.collecting.shapes import BOOL, FLOAT, INT, LONG, STRING, Shape
 from dropscore.config.prediction import PredictionRule
@@ -30,7 +30,8 @@ def dtype_of(shape: Shape) -> pl.DataType:
 def select(answers: pl.DataFrame, steps: Sequence[str]) -> pl.DataFrame:
     """The `prediction` and `shape` of the part that `steps` name, both null where there is none."""
     if not steps:
-        return answers.select("prediction", "shape")
+        return answers
+    answers = vectors.unpacked(answers)
     texts, index = answers["prediction"], shapes.index_of(steps[0])
     if len(texts) >= FEW and len(steps) == 1 and index is not None:
         flat = answers["shape"].is_in(_NUMBER_LISTS)
@@ -44,6 +45,8 @@ def select(answers: pl.DataFrame, steps: Sequence[str]) -> pl.DataFrame:
 
 def judge(answers: pl.DataFrame, rule: PredictionRule, wanted: Shape) -> pl.DataFrame:
     """For each answer the typed `prediction`, and the `reason` and the `value` if it fails."""
+    if wanted != vectors.SHAPE or rule.select:
+        answers = vectors.unpacked(answers)
     chosen = select(answers, rule.select)
     texts = chosen["prediction"]
     present = {spelled: orjson.loads(spelled) for spelled in chosen["shape"].unique().drop_nulls()}
@@ -60,6 +63,10 @@ def judge(answers: pl.DataFrame, rule: PredictionRule, wanted: Shape) -> pl.Data
         floats = [spelled for spelled, shape in present.items() if FLOAT in shapes.leaves(shape)]
         values, fractional = _whole_numbers(texts, chosen["shape"].is_in(floats), rule)
         checks.append((pl.lit(fractional), wording.NOT_WHOLE))
+    elif "vector" in chosen.columns:
+        values = chosen["vector"]
+        if values.has_nulls():
+            values = values.fill_null(_decode(texts.set(values.is_not_null(), None), wanted))
     else:
         values = _decode(texts, wanted)
     checks += _value_checks(pl.lit(values), rule)

@@ -11,7 +11,7 @@ import polars as pl
 from dropscore.collecting import echoes, values
 from dropscore.collecting.index import Index, text_keys, value_keys
 from dropscore.collecting.rivals import Rivals, respelled_lines
-from dropscore.collecting.streams import lines_of, read_blocks
+from dropscore.collecting.streams import lines_of, read_blocks, stacked
 from dropscore.errors import Refusal
 from dropscore.parallel import mapped
 from dropscore.ports import Store
@@ -81,7 +81,7 @@ class ByText:
         if uncut.any():
             instances, answers = echoes.parse(lines.filter(uncut))
             texts = pl.Series([json.dumps(instance) for instance in instances], dtype=pl.String)
-            found = pl.concat([found.filter(~uncut), answers.with_columns(self.index.find(text_keys(texts)))])
+            found = stacked([found.filter(~uncut), answers.with_columns(self.index.find(text_keys(texts)))])
         return Matches(found, len(lines), int(uncut.sum()), strangers=found["line"].has_nulls())
 
 
@@ -112,7 +112,7 @@ class ByValue:
         missed = places.is_null()
         if missed.any():
             instances, answers = echoes.parse(lines.filter(missed))
-            found = pl.concat([found.filter(~missed), answers.with_columns(self._find(instances))])
+            found = stacked([found.filter(~missed), answers.with_columns(self._find(instances))])
         return Matches(found.drop_nulls("line"), len(lines), int(missed.sum()), strangers=False)
 
     def _find(self, instances: list[Any]) -> pl.Series:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from dropscore.collecting.streams import read_frames, write_frame
+from dropscore.collecting.streams import read_frames, stacked, write_frame
 from dropscore.ports import Store
 
 HELD_BYTES = 160 * 2**20
@@ -53,11 +53,12 @@ def in_order(
 
 
 def slices(frame: pl.DataFrame, most_bytes: int) -> Iterator[pl.DataFrame]:
-    """Cut by the bytes of text in each row, which may vary widely."""
+    """Cut by the bytes in each row, which may vary widely."""
     if _weight(frame) <= most_bytes:
         yield from [frame] if len(frame) else []
         return
-    lengths = frame.select(pl.sum_horizontal(pl.col(pl.String).str.len_bytes().cast(pl.UInt64)) + 16)
+    texts, vectors = pl.col(pl.String).str.len_bytes(), pl.col(pl.List(pl.Float64)).list.len() * 8
+    lengths = frame.select(pl.sum_horizontal(texts, vectors).cast(pl.UInt64) + 16)
     start = 0
     for rows in (lengths.to_series().cum_sum() // most_bytes).rle().struct.field("len"):
         yield frame.slice(start, rows)
@@ -70,12 +71,12 @@ def gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     size = 0
     for frame in frames:
         if held and size + _weight(frame) > WINDOW_BYTES:
-            yield pl.concat(held)
+            yield stacked(held)
             held, size = [], 0
         held.append(frame)
         size += _weight(frame)
     if held:
-        yield pl.concat(held)
+        yield stacked(held)
 
 
 def _weight(frame: pl.DataFrame) -> int:
@@ -84,7 +85,7 @@ def _weight(frame: pl.DataFrame) -> int:
 
 def _sorted(held: list[pl.DataFrame], key: str) -> pl.DataFrame:
     """Empties `held`, so that the rows are in memory once."""
-    frame = pl.concat(held)
+    frame = stacked(held)
     held.clear()
     return frame.sort(key)
 

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 import polars as pl
@@ -9,6 +10,8 @@ import polars as pl
 from dropscore.ports import Store
 
 BLOCK_BYTES = 8 * 2**20
+# Up to here, Python is quicker than starting Polars' reader.
+_FEW_BYTES = 1024
 
 
 def read_blocks(store: Store, uri: str) -> Iterator[bytes]:
@@ -26,17 +29,17 @@ def read_blocks(store: Store, uri: str) -> Iterator[bytes]:
 
 def lines_of(block: bytes) -> pl.Series:
     """A line that is not UTF-8, as when a file ends inside a character, is null."""
-    try:
-        # Polars would take some first bytes for those of a compressed file.
-        lines = pl.read_lines(block) if block[0] in b'{["' else pl.read_lines(b"\n" + block).slice(1)
-    except pl.exceptions.ComputeError:
-        return pl.Series([_decoded(line) for line in block.splitlines()], dtype=pl.String)
-    return lines.to_series().rechunk()
+    if len(block) > _FEW_BYTES:
+        with suppress(pl.exceptions.ComputeError):
+            # Polars would take some first bytes for those of a compressed file.
+            lines = pl.read_lines(block) if block[0] in b'{["' else pl.read_lines(b"\n" + block).slice(1)
+            return lines.to_series().rechunk()
+    return pl.Series([_decoded(line) for line in block.removesuffix(b"\n").split(b"\n")], dtype=pl.String)
 
 
 def _decoded(line: bytes) -> str | None:
     try:
-        return line.decode()
+        return line.removesuffix(b"\r").decode()
     except UnicodeDecodeError:
         return None
 
@@ -54,6 +57,11 @@ def write_frame(stream: BinaryIO, frame: pl.DataFrame) -> int:
 def read_frames(stream: BinaryIO) -> Iterator[pl.DataFrame]:
     while length := int.from_bytes(stream.read(8), "little"):
         yield pl.read_ipc(stream.read(length))
+
+
+def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """A column that a frame lacks is null there."""
+    return pl.concat(frames, how="diagonal")
 
 
 def read_parquet(store: Store, uri: str) -> pl.DataFrame:

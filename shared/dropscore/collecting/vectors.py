@@ -1,0 +1,43 @@
+"""Long lists of floats, such as embeddings, travel as numbers: a third the size, and parsed only once.
+
+Such an answer has a `vector`, and its `prediction` keeps only as much text as the rejects would quote.
+"""
+
+import re
+
+import polars as pl
+
+from dropscore.collecting import shapes
+from dropscore.collecting.classify import classify
+from dropscore.collecting.conventions import LONGEST_PREDICTION
+
+SHAPE: shapes.Shape = [shapes.FLOAT]
+
+_SHORTEST = 1000
+
+
+def classify_or_pack(texts: pl.Series) -> pl.DataFrame:
+    first = texts[0] or ""
+    if len(first) < _SHORTEST or not re.match(r"\[[-0-9]", first):
+        return classify(texts)
+    text, vector = pl.col("prediction"), pl.col("vector")
+    numbers = text.str.strip_prefix("[").str.strip_suffix("]").str.split(", " if ", " in first else ",")
+    frame = texts.to_frame("prediction").with_columns(vector=numbers.cast(pl.List(pl.Float64), strict=False))
+    # What is not a number was cast to null. NaN fails the comparison, as do integers that a float would round.
+    exact = vector.list.eval((pl.element().abs() < 10**shapes.INT_DIGITS).fill_null(False)).list.all()
+    whole = text.str.starts_with("[") & text.str.ends_with("]") & text.str.contains(".", literal=True)
+    packed = frame.select(exact & whole).to_series()
+    others = classify(texts.set(packed, ""))
+    return frame.select(
+        prediction=pl.when(packed).then(text.str.head(LONGEST_PREDICTION)).otherwise(others["prediction"]),
+        shape=pl.when(packed).then(pl.lit(shapes.spell(SHAPE))).otherwise(others["shape"]),
+        vector=vector if packed.all() else pl.when(packed).then(vector),
+    )
+
+
+def unpacked(answers: pl.DataFrame) -> pl.DataFrame:
+    """With every prediction as text."""
+    if "vector" not in answers.columns:
+        return answers
+    text = "[" + pl.col("vector").cast(pl.List(pl.String)).list.join(", ") + "]"
+    return answers.with_columns(prediction=pl.coalesce(text, "prediction")).drop("vector")
