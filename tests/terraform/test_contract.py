@@ -75,6 +75,8 @@ def test_environment_variables_are_those_the_code_reads(state, config):
 
 
 def test_topics_are_the_codes_and_reach_their_functions(state, config):
+    from tests.cloud.stack import FUNCTIONS
+
     assert {topic["name"] for topic in state["google_pubsub_topic"].values()} == {
         f"{config.deployment}-{topic}" for topic in (*get_args(Topic), "dead-letters")
     }
@@ -86,14 +88,8 @@ def test_topics_are_the_codes_and_reach_their_functions(state, config):
             uri, _, topic = push["push_endpoint"].partition(f"/projects/{config.project}/topics/")
             assert topic == names[subscription["topic"]]
             routes[topic.removeprefix(f"{config.deployment}-")] = uris[uri]
-    assert routes == {
-        "uploads": "on_upload",
-        "tables": "on_table_change",
-        "ticks": "on_tick",
-        "job-states": "on_job_state",
-        "alerts": "on_alert",
-        "dead-letters": "on_alert",
-    }
+    # The wiring that the emulator stack proves to work.
+    assert routes == FUNCTIONS
 
 
 def test_the_scheduler_sends_a_full_tick(state):

@@ -2,9 +2,7 @@
 
 from typing import Any, Literal
 
-from google.api_core.exceptions import from_http_response
-
-from dropscore.adapters.google.connection import RUN_EMULATOR, TIMEOUT_SECONDS, Connection
+from dropscore.adapters.google.connection import RUN_EMULATOR, Connection
 from dropscore.adapters.google.failures import RETRY, translated
 
 Kind = Literal["account", "bucket", "dataset", "job", "project", "secret", "service", "subscription", "topic"]
@@ -73,15 +71,8 @@ class Inventory:
     def _call(self, method: str, service: str, path: str, action: str, role: str) -> Any:
         # One stand-in answers for every service that is called without a client library.
         host = self._connection.emulator(RUN_EMULATOR) or f"https://{service}.googleapis.com"
-
-        def request() -> Any:
-            response = self._connection.session.request(method, f"{host}/{path}", timeout=TIMEOUT_SECONDS)
-            if not response.ok:
-                raise from_http_response(response)
-            return response.json()
-
         with translated(action, role=role):
-            return RETRY(request)()
+            return RETRY(self._connection.call)(method, f"{host}/{path}")
 
 
 def address_of(member: str) -> str:
