@@ -36,4 +36,4 @@ def project(emulator):
     """For queries that read no table."""
     from tests.bigquery.emulator import Project
 
-    return Project(emulator, "acme-queries")
+    return Project(emulator, "acme")

@@ -1,5 +1,6 @@
 """local-bigquery on loopback, and a producer's view of one project in it."""
 
+import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,7 +17,7 @@ _PYTHON = REPOSITORY / ".tools/bigquery/bin/python"
 class Emulator(Process):
     """Its `gs://` files lie in the folder `buckets`, unless it is given a Cloud Storage emulator."""
 
-    def __init__(self, folder, storage_url=""):
+    def __init__(self, folder, project="acme", storage_url=""):
         if not _PYTHON.exists():
             raise RuntimeError("The BigQuery emulator is not installed; run tests/bigquery/setup.sh.")
         folder.mkdir(exist_ok=True)
@@ -28,6 +29,8 @@ class Emulator(Process):
             "{port}",
             "--grpc-port",
             free_port(),
+            "--project",
+            project,
             "--data-dir",
             folder / "data",
         ]
@@ -55,6 +58,11 @@ class Project:
 
     def values(self, text):
         return [tuple(row.values()) for row in self.sql(text)]
+
+    def clear(self):
+        for dataset in self.client.list_datasets():
+            self.client.delete_dataset(dataset, delete_contents=True)
+        shutil.rmtree(self.emulator.buckets, ignore_errors=True)
 
     def add_dataset(self, name, location="US"):
         dataset = bigquery.Dataset(f"{self.name}.{name}")

@@ -22,6 +22,8 @@ def connect_offline(*args, config=None, **kwargs):
     # Given at connection time, it would make DuckDB download an extension.
     time_zone = config.pop("TimeZone", None)
     config |= {
+        # The tables are tiny, and starting threads costs more than they save.
+        "threads": 1,
         "autoinstall_known_extensions": False,
         "extension_directory": str(Path(sys.prefix) / "extensions"),
         "custom_extension_repository": str(FOLDER),

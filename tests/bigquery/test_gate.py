@@ -33,7 +33,8 @@ def in_sql(project, texts, prediction_rule):
     counts = dict(project.values(f"SELECT skeleton, COUNT(*) FROM ({answers}) GROUP BY skeleton"))
     found = Gate.for_skeletons(counts, prediction_rule)
     query = f"""SELECT IF(reason IS NULL, typed, NULL) AS prediction, reason
-        FROM (SELECT n, {found.prediction()} AS typed, {found.reason()} AS reason FROM ({answers})) ORDER BY n"""
+        FROM (SELECT n, {found.prediction()} AS typed, {found.reason()} AS reason FROM ({answers}))
+        ORDER BY n"""
     grammar.check(query)
     return [reason or value for value, reason in project.values(query)]
 
@@ -65,7 +66,7 @@ def in_polars(texts, prediction_rule):
         (OBJECTS, {}),
         (OBJECTS, {"select": "scores.1"}),
         (OBJECTS, {"select": "label"}),
-        (['{"1": 0.5, "it\'s": 2}', "[1, 2]"], {"select": 1}),
+        (['{"1": 0.5, "it\'s": 2}', "[1, 2]"], {"select": "it's"}),
     ],
 )
 def test_the_gates_agree(project, texts, keys):

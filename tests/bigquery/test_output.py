@@ -53,7 +53,8 @@ def test_a_file_is_scored_into_a_partitioned_table_with_a_latest_view_and_receip
     assert [row["prediction"] for row in find_id(world.services, "churn", "007")] == [10, 2]
     assert find_id(world.services, "churn", "' OR TRUE --") == []
     assert world.project.values(
-        f"SELECT run_id, status, scored, JSON_VALUE(receipt, '$.source') FROM {OUTPUT}_receipts ORDER BY started_at"
+        f"SELECT run_id, status, scored, JSON_VALUE(receipt, '$.source') "
+        f"FROM {OUTPUT}_receipts ORDER BY started_at"
     ) == [(first.run_id, "published", 3, first.source), (second.run_id, "published", 1, second.source)]
     assert world.project.tables(STAGING) == []
 

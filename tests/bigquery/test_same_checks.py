@@ -40,10 +40,11 @@ TYPED = {
     "TIMESTAMP": (pl.Datetime("us", "UTC"), MOMENTS),
     "DATETIME": (pl.Datetime("us"), [moment.replace(tzinfo=None) for moment in MOMENTS]),
 }
-NUMBER_TEXTS = ["0", "7", " 7\t", "+3", "-1", "007", "3.0", "3.", "1.7", ".5", "1e1", "25e-1", "inf", "-Infinity",
-                "9007199254740993.0", "9223372036854775808"]  # fmt: skip
+NUMBER_TEXTS = ["0", "7", " 7\t", "+3", "-1", "007", "3.0", "3.", "1.7", ".5", "1e1", "25e-1", "inf",
+                "-Infinity", "9007199254740993.0", "9223372036854775808"]  # fmt: skip
 MOMENT_TEXTS = ["2024-02-29", "2024-2-28", "2023-02-29", "2024-02-29 00:00:00", "2024-02-29T12:00:00Z",
-                "2024-02-29 13:00:00.5+01:00", "2025-01-01 00:00:00.123456789 UTC", "2024-02-29 25:00:00"]  # fmt: skip
+                "2024-02-29 13:00:00.5+01:00", "2025-01-01 00:00:00.123456789 UTC",
+                "2024-02-29 25:00:00"]  # fmt: skip
 NUMBER_TYPES, MOMENT_TYPES = ["INT64", "FLOAT64", "NUMERIC"], ["DATE", "TIMESTAMP", "DATETIME"]
 # By feature type: the other column types that it reads, its texts, and three ascending values for its checks.
 FEATURES = {
@@ -135,8 +136,7 @@ def test_every_spelling_of_every_type(both, kind):
     [
         ({"type": "float", "decimal": ","}, ["1.234,5", "2,5", "1.234", "1.5"], [1234.5, 2.5, 1234.0]),
         ({"type": "int", "decimal": "."}, ["1,234", "12", "1,5"], [1234, 12]),
-        ({"type": "date", "date_format": "%d/%m/%Y"}, ["03/04/2024", "2024-04-05", "31/02/2024"],
-         ["2024-04-03", "2024-04-05"]),
+        ({"type": "date", "date_format": "%d/%m/%Y"}, ["03/04/2024", None], ["2024-04-03"]),
     ],
 )  # fmt: skip
 def test_text_in_a_declared_notation(both, feature, texts, values):

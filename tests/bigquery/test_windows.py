@@ -269,7 +269,7 @@ def test_a_pause_longer_than_time_travel_is_reported_with_a_command_that_works(w
     [alert] = troubles
     assert (alert.kind, alert.command) == ("missed_rows", "backfill --pipeline churn")
     assert world.scored() == expected(1, start=1)
-    with pytest.raises(Refusal, match="for 7 days.*no --since"):
+    with pytest.raises(Refusal, match=r"for 7 days.*no --since"):
         backfill(world, since)
     backfill(world)
     assert world.scored("ml.scores_latest") == expected(2)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from uuid import uuid4
 
 from dropscore.adapters.google.bigquery import BigQueryWarehouse
@@ -25,6 +26,7 @@ class CheckedWarehouse(BigQueryWarehouse):
     def __init__(self, config, emulator, store):
         super().__init__(config, Connection(emulator.environment))
         self._buckets, self._store = emulator.buckets, store
+        self._token = uuid4().hex[:8]
         # By job id, the SQL or the loaded table.
         self.jobs = {}
         # Takes the ticket, the SQL, and a function that runs SQL under the ticket.
@@ -42,7 +44,7 @@ class CheckedWarehouse(BigQueryWarehouse):
         grammar.check(sql)
         assert re.fullmatch(r"[\w-]{1,1024}", ticket.id, re.ASCII)
         self.jobs.setdefault(ticket.id, sql)
-        rows = self.intercept(ticket, sql, lambda text: BigQueryWarehouse.query(self, ticket, text))
+        rows = self.intercept(ticket, sql, partial(super().query, self._own(ticket)))
         if exported := re.match(r"EXPORT DATA OPTIONS \(uri = 'gs://([^']+)'", sql):
             for path in self._buckets.glob(exported[1]):
                 self._store.write(f"gs://{path.relative_to(self._buckets)}", path.read_bytes())
@@ -54,20 +56,25 @@ class CheckedWarehouse(BigQueryWarehouse):
             path = self._buckets / uri.removeprefix("gs://")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(self._store.read(uri).data)
-        super().load(ticket, parquet_uris, table)
+        super().load(self._own(ticket), parquet_uris, table)
+
+    def _own(self, ticket):
+        """The emulator remembers the job ids of earlier tests."""
+        return replace(ticket, id=f"{ticket.id}_{self._token}")
 
     def scripts(self, containing):
         return [sql for sql in self.jobs.values() if containing in sql]
 
 
 class TableWorld(World):
-    """A project of its own, whose table `crm.customers` has the columns id, a and b."""
+    """A fresh project, whose table `crm.customers` has the columns id, a and b."""
 
     def __init__(self, emulator):
         clock = FakeClock()
         # The emulator's time travel follows the real clock.
         clock.time = datetime.now(UTC).replace(microsecond=0)
-        self.project = Project(emulator, f"acme-{uuid4().hex[:8]}", clock)
+        self.project = Project(emulator, "acme", clock)
+        self.project.clear()
         for dataset in ("crm", "ml", STAGING):
             self.project.add_dataset(dataset)
         self.project.create(SOURCE, "id STRING, a INT64, b INT64")
@@ -75,7 +82,7 @@ class TableWorld(World):
         store = MemoryStore(clock)
         vertex = TableVertex(store, self.project.client)
         vertex.startup_minutes = lambda: 0.5
-        super().__init__(store=store, vertex=vertex, project=self.project.name)
+        super().__init__(store=store, vertex=vertex)
         self.warehouse = CheckedWarehouse(self.services.config, emulator, store)
         self.services = replace(self.services, warehouse=lambda: self.warehouse)
 
@@ -85,9 +92,6 @@ class TableWorld(World):
     def pipeline(self, source=None, **changes):
         table = {"table": self.named(SOURCE), "every": "0s", "gather": "0s"} | (source or {})
         return churn(**{"output": {"table": self.named(OUTPUT)}} | changes) | {"source": table}
-
-    def deploy(self, pipeline=None, **config):
-        super().deploy(pipeline, project=self.project.name, **config)
 
     def watch(self, source=None, **changes):
         """Deploy a pipeline on the table, and give it its first tick."""

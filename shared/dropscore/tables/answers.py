@@ -59,7 +59,7 @@ def resend(services: Services, run: Run, step: Step, limit: int | None) -> dict[
     count = min(limit or part.unanswered, part.unanswered)
     staging = Staging.beside(services, step, run, part.shard.uri)
     table = staging.new_table("instances")
-    query = f"SELECT * FROM {sql.name(table_of(part.shard.uri))} WHERE {unanswered_by(part.answers)}"
+    query = f"SELECT * FROM {sql.name(table_of(part.shard.uri))} AS sent WHERE {unanswered_by(part.answers)}"
     if count < part.unanswered:
         query += f" ORDER BY FARM_FINGERPRINT(CAST(_instance AS STRING)) LIMIT {count}"
     staging.query("instances", sql.create(table, query))
@@ -76,7 +76,9 @@ def all_of(answers: Sequence[Answers]) -> str:
 
 
 def unanswered_by(answers: Sequence[Answers]) -> str:
-    return f"_instance NOT IN (SELECT _instance FROM ({all_of(answers)}))" if answers else "TRUE"
+    """A condition on the rows of a table that goes by `sent`."""
+    found = f"SELECT 1 FROM ({all_of(answers)}) AS answer WHERE answer._instance = sent._instance"
+    return f"NOT EXISTS ({found})" if answers else "TRUE"
 
 
 def _answers(staging: Staging, sent: Table, predictions: Table) -> tuple[Answers, int]:
@@ -136,9 +138,9 @@ def _added_by_vertex(sent: Table, output: Table) -> list[Column]:
 def _json_text(columns: Sequence[Column], usual: str) -> str:
     """The usual column, or else all of them as one object: some models answer in columns of their own."""
     column = find_column(columns, usual)
-    if column and column.shown_type == "STRING":
-        return sql.name(column.name)
-    value = (
-        sql.name(column.name) if column else f"STRUCT({', '.join(sql.name(each.name) for each in columns)})"
+    if column is None:
+        fields = sql.select_list({each.name: sql.name(each.name) for each in columns})
+        return f"TO_JSON_STRING(STRUCT({fields}))"
+    return (
+        sql.name(column.name) if column.shown_type == "STRING" else f"TO_JSON_STRING({sql.name(column.name)})"
     )
-    return f"TO_JSON_STRING({value})"

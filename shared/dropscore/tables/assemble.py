@@ -96,7 +96,7 @@ FROM ({with_skeletons(all_of(part.answers), gate.rule)})"""
   IF(failure IS NULL, NULL, 'prediction') AS _column, IF(failure IS NULL, NULL, shown) AS _value,
   IF(judged._instance IS NULL, {sql.literal(unanswered_reason)}, failure) AS _reason
 FROM (
-  SELECT {kept}_row, _instance FROM {sql.name(table_of(part.sidecar))}
+  SELECT {kept}_row, _instance FROM {sql.name(table_of(part.sidecar))} AS sent
   WHERE _reason IS NULL AND {unanswered_by(part.answers[: part.published_answers])}
 ) AS sent LEFT JOIN ({judged}) AS judged ON sent._instance = judged._instance"""
 
@@ -120,7 +120,8 @@ def _figures(gate: Gate, outcomes: str, scores: str) -> dict[str, str]:
     def counted(groups: str, rows: str, most: str = "") -> str:
         order = f"ORDER BY total DESC, {groups}"
         totals = f"SELECT {groups}, COUNT(*) AS total FROM ({rows}) GROUP BY {groups} {order} {most}"
-        return f"ARRAY(SELECT STRUCT({groups}, total) FROM ({totals}) {order})"
+        fields = ", ".join(f"{name} AS {name}" for name in (*groups.split(", "), "total"))
+        return f"ARRAY(SELECT STRUCT({fields}) FROM ({totals}) {order})"
 
     figures = {
         "scored": f"(SELECT COUNT(*) FROM {scores})",

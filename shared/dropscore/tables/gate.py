@@ -51,8 +51,9 @@ def with_skeletons(answers: str, rule: PredictionRule) -> str:
     """Adds `chosen`, the selected part as JSON, and its `skeleton` to a query of answers."""
     # A label may come as bare text.
     bare = f"IF({sql.matches('prediction', _UNREADABLE)}, NULL, TO_JSON_STRING(prediction))"
-    query = f"""SELECT *, COALESCE(SAFE.PARSE_JSON(prediction, wide_number_mode => 'round'),
-  SAFE.PARSE_JSON({bare})) AS parsed FROM ({answers})"""
+    query = f"""SELECT *, COALESCE(SAFE.PARSE_JSON(prediction),
+  SAFE.PARSE_JSON(prediction, wide_number_mode => 'round'), SAFE.PARSE_JSON({bare})) AS parsed
+FROM ({answers})"""
     chosen = "parsed"
     for number, step in enumerate(rule.select):
         query, chosen = f"SELECT *, {_member(chosen, step)} AS step_{number} FROM ({query})", f"step_{number}"
@@ -130,11 +131,15 @@ class Gate:
             )
 
 
+def _items(value: str) -> str:
+    return f"JSON_QUERY_ARRAY(IF(JSON_TYPE({value}) = 'array', {value}, NULL))"
+
+
 def _member(value: str, step: str) -> str:
     field, index = f"{value}[{sql.literal(step)}]", shapes.index_of(step)
     if index is None:
         return field
-    items = f"JSON_QUERY_ARRAY({value})"
+    items = _items(value)
     place = str(index) if index >= 0 else f"ARRAY_LENGTH({items}) - {-index}"
     return f"IF(JSON_TYPE({value}) = 'array', {items}[SAFE_OFFSET({place})], {field})"
 
@@ -158,7 +163,7 @@ def _has_null_element(value: Any) -> bool:
 def _decoded(value: str, shape: Shape, depth: int = 0) -> str:
     if isinstance(shape, list):
         item = f"item_{depth}"
-        return sql.each(f"JSON_QUERY_ARRAY({value})", item, _decoded(item, shape[0], depth + 1))
+        return sql.each(_items(value), item, _decoded(item, shape[0], depth + 1))
     if isinstance(shape, dict):
         fields = {name: _decoded(_member(value, name), shape[name], depth + 1) for name in sorted(shape)}
         return f"IF(JSON_TYPE({value}) = 'object', STRUCT({sql.select_list(fields)}), NULL)"
@@ -172,7 +177,7 @@ def _number(value: str) -> str:
 
 
 def _not_of_length(length: int) -> Callable[[str], str]:
-    return lambda items: f"ARRAY_LENGTH(JSON_QUERY_ARRAY({items})) != {length}"
+    return lambda items: f"ARRAY_LENGTH({_items(items)}) != {length}"
 
 
 def _anywhere(value: str, depth: int, test: Callable[[str], str]) -> str:
@@ -181,4 +186,4 @@ def _anywhere(value: str, depth: int, test: Callable[[str], str]) -> str:
         return test(value)
     item = f"item_{depth}"
     inner = _anywhere(item, depth - 1, test)
-    return f"EXISTS (SELECT 1 FROM UNNEST(JSON_QUERY_ARRAY({value})) AS {item} WHERE {inner})"
+    return f"EXISTS (SELECT 1 FROM UNNEST({_items(value)}) AS {item} WHERE {inner})"

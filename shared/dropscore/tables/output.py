@@ -12,7 +12,7 @@ from dropscore.state.receipts import Receipt
 from dropscore.state.runs import Run
 from dropscore.tables import sql
 from dropscore.tables.fitting import fitted, lacks_any
-from dropscore.tables.names import SCHEME, staging_dataset, table_of
+from dropscore.tables.names import SCHEME, dataset_of, staging_dataset, table_of
 from dropscore.tables.places import byte_cap, dataset_around, require_staging, require_table
 from dropscore.tables.publisher import Change, Publisher
 from dropscore.tables.warehouse import Column, Table, Ticket, Warehouse, find_column
@@ -77,14 +77,15 @@ def publish(services: Services, run: Run) -> None:
 def withdraw(services: Services, run: Run) -> None:
     """Returns once the table holds none of the run's rows, and never will. Raises as `publish` does."""
     warehouse, output = services.warehouse(), run.settings.output.table
-    if not output or warehouse.table(output) is None:
+    dataset = warehouse.dataset(dataset_of(output)) if output else None
+    if not output or dataset is None:
         return
-    location = dataset_around(warehouse, output).location
-    publisher = Publisher(services, output, location)
+    publisher = Publisher(services, output, dataset.location)
     publisher.retire(run.id)
-    deletion = Change(delete=_rows_of(run), max_bytes=byte_cap(services, run))
-    publisher.apply(f"{run.id}.withdrawn", lambda: deletion)
-    warehouse.drop(_loaded_table(services, run, location))
+    if warehouse.table(output):
+        deletion = Change(delete=_rows_of(run), max_bytes=byte_cap(services, run))
+        publisher.apply(f"{run.id}.withdrawn", lambda: deletion)
+    warehouse.drop(_loaded_table(services, run, dataset.location))
 
 
 def record_receipt(services: Services, receipt: Receipt, settings: Pipeline) -> None:

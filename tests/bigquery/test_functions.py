@@ -1,0 +1,116 @@
+"""Through the deployed shape: Pub/Sub, the real functions, the real clients and the SDK's model server."""
+
+import json
+import time
+from contextlib import ExitStack
+
+import joblib
+import pytest
+import requests
+
+from dropscore.cli.main import main
+from dropscore.tables.describe import table_features
+from tests.bigquery.emulator import Emulator, Project
+from tests.bigquery.vertex import run_table_job
+from tests.cloud import models
+from tests.cloud.emulators import PROJECT
+from tests.cloud.stack import Stack, churn
+from tests.tables.entries import audit_entry
+
+pytestmark = pytest.mark.bigquery
+
+SOURCE, OUTPUT = f"{PROJECT}.crm.customers", f"{PROJECT}.crm.scores"
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("functions")
+
+    def start_bigquery(emulators):
+        storage = emulators.environment["STORAGE_EMULATOR_HOST"]
+        emulator = servers.enter_context(Emulator(folder / "bigquery", PROJECT, storage))
+        stack.project = Project(emulator, PROJECT)
+        return emulator.environment
+
+    def predict(instances):
+        return requests.post(stack.predict_url, json={"instances": instances}, timeout=60).json()[
+            "predictions"
+        ]
+
+    stack = Stack(folder, start_bigquery, lambda job: run_table_job(stack.project.client, job, predict))
+    with ExitStack() as servers, stack:
+        stack.project.emulator.wait_for_port()
+        for dataset in ("crm", "dropscore_staging_us_central1"):
+            stack.project.add_dataset(dataset, "us-central1")
+        stack.project.create("crm.customers", "charges FLOAT64, customer_id STRING NOT NULL, tenure INT64")
+        source = {"table": SOURCE, "every": "0s", "gather": "1s"}
+        output = {"table": OUTPUT, "uri": "gs://scores/table/"}
+        stack.deploy(
+            {
+                "table": churn("table", source=source, output=output),
+                "file": churn("file", output={"table": f"{OUTPUT}_2"}),
+            }
+        )
+        stack.tick()
+        yield stack
+
+
+def by_the_model(stack, customers):
+    risks = joblib.load(stack.model_file).predict([row[1:] for row in customers])
+    return [(row[0], risk) for row, risk in zip(customers, risks, strict=True)]
+
+
+def announce_by_sink(stack):
+    stack.emulators.publish("tables", json.dumps(audit_entry(SOURCE, insertedRowsCount="20")).encode())
+
+
+def announce_by_eventarc(stack):
+    headers = {
+        "ce-specversion": "1.0",
+        "ce-id": str(time.time_ns()),
+        "ce-type": "google.cloud.audit.log.v1.written",
+        "ce-source": f"//cloudaudit.googleapis.com/projects/{PROJECT}/logs/data_access",
+    }
+    url = stack.functions["on_table_change"].url
+    assert requests.post(url, json=audit_entry(SOURCE), headers=headers, timeout=120).ok
+
+
+def test_three_bursts_are_each_scored_once_with_the_right_id(stack):
+    customers = models.customers(60)
+    for burst, announce in enumerate([announce_by_sink, announce_by_eventarc, lambda stack: None]):
+        rows = [(charges, name, tenure) for name, tenure, charges in customers[20 * burst :][:20]]
+        stack.project.insert("crm.customers", rows)
+        announce(stack)
+        receipts = stack.receipts("table", burst + 1, seconds=300)
+
+    scores = stack.project.values("SELECT customer_id, prediction FROM crm.scores ORDER BY customer_id")
+    assert scores == by_the_model(stack, customers)
+    assert [(receipt["status"], receipt["scored"]) for receipt in receipts] == [("published", 20)] * 3
+    assert stack.scores(receipts[1]).select("customer_id", "prediction").rows() == scores[20:40]
+
+
+def test_a_file_is_loaded_from_cloud_storage_into_a_table(stack):
+    customers = models.customers(20, seed=1)
+    stack.upload("file/drop.csv", models.as_csv(customers))
+    stack.receipts("file", seconds=300)
+
+    scores = stack.project.values("SELECT customer_id, prediction FROM crm.scores_2 ORDER BY _row")
+    assert scores == by_the_model(stack, customers)
+
+
+def test_plan_and_init_take_a_table(stack, monkeypatch, capsys):
+    for name, value in stack.environment.items():
+        monkeypatch.setenv(name, value)
+    stack.project.create(
+        "crm.leads", "customer_id STRING, tenure INT64 NOT NULL, charges NUMERIC, seen BYTES"
+    )
+    stack.project.insert("crm.leads", ["'a', 1, 2, NULL", "'b', 3, 4, NULL"])
+    table = f"{PROJECT}.crm.leads"
+
+    main(["plan", table, "--config", str(stack.config_path), "--pipeline", "table", "--json"])
+    assert json.loads(capsys.readouterr().out)["rows"] == 2
+    assert table_features(table) == {
+        "customer_id": {"type": "string", "nullable": True},
+        "tenure": {"type": "int"},
+        "charges": {"type": "float", "nullable": True},
+    }
