@@ -1,60 +1,24 @@
 """The container's handler, under the Vertex AI SDK's own model server."""
 
-import json
-import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import tomllib
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 import urllib3
 import yaml
 
 from dropscore.serving.parameters import for_container, is_our_container
+from tests.cloud.servers import REPOSITORY
 from tests.runner.jobs import Bench
+from tests.serving.image import DOCKERFILE, container
 from tests.serving.models import FEATURES, churn_model, customers, rows_of, same, saved
 
-REPOSITORY = Path(__file__).parents[2]
-DOCKERFILE = (REPOSITORY / "serving/Dockerfile").read_text()
 SETTINGS = {"features": dict(reversed(FEATURES.items())), "model": {"method": "predict_proba"}}
 TABLE = customers()
 INSTANCES = rows_of(TABLE[list(SETTINGS["features"])])
-
-
-@contextmanager
-def container(folder, python=sys.executable):
-    """What the Dockerfile starts, but on loopback."""
-    environment = dict(re.findall(r"(\w+)=(\S+)", re.search(r"^ENV (.*?)\n\n", DOCKERFILE, re.M | re.S)[1]))
-    server = json.loads(re.search(r"^ENTRYPOINT (.*)", DOCKERFILE, re.M)[1])[-1]
-    with socket.create_server(("127.0.0.1", 0)) as listener, (folder / "log").open("w") as log:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        process = subprocess.Popen(
-            [
-                python,
-                "-m",
-                "uvicorn",
-                "--factory",
-                f"{server}:CprModelServer",
-                "--fd",
-                str(listener.fileno()),
-            ],
-            env=os.environ | environment | {"AIP_STORAGE_URI": str(folder)},
-            pass_fds=[listener.fileno()],
-            cwd=folder,
-            stdout=log,
-            stderr=log,
-        )
-    try:
-        assert urllib3.request("GET", url + environment["AIP_HEALTH_ROUTE"], timeout=120).status == 200
-        yield url + environment["AIP_PREDICT_ROUTE"]
-    finally:
-        process.kill()
-        process.wait()
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +28,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def url(model):
-    with container(model.parent) as url:
+    with container(model.parent, model.parent) as url:
         yield url
 
 
@@ -83,6 +47,10 @@ def test_the_local_runner_sends_the_parameters_once_the_container_asks(url):
     job = Bench(url, SETTINGS).run(INSTANCES)
     by_spend = {line["instance"][0]: line["prediction"] for line in job.lines}
     assert same([by_spend[spend] for spend in TABLE["spend"]], churn_model("error").predict_proba(TABLE))
+
+
+def test_the_container_reports_itself_healthy(url):
+    assert urllib3.request("GET", url.replace("predict", "health")).status == 200
 
 
 def test_a_request_without_parameters_is_refused_and_not_guessed_at(url):
@@ -143,7 +111,7 @@ def test_the_images_own_requirements_are_enough_to_serve(tmp_path):
         source = REPOSITORY / name
         (shutil.copytree if source.is_dir() else shutil.copy)(source, build / source.name)
     for what in (["-r", build / "requirements.txt"], ["--no-deps", build]):
-        subprocess.run([python, "-m", "pip", "install", "-q", *what], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "--no-compile", *what], check=True)
     saved(churn_model(), tmp_path)
-    with container(tmp_path, python) as url:
+    with container(tmp_path, tmp_path, python) as url:
         assert same(post(url, INSTANCES).json()["predictions"], churn_model().predict_proba(TABLE))

@@ -43,7 +43,9 @@ def load_model(path: Path) -> Any:
                 f"Cannot load the model {path} ({type(error).__name__}); save it with joblib.dump, or with "
                 "XGBoost's save_model as .json or .ubj, using the library versions installed here."
             )
-        raise Refusal(reason, fault="model", detail=str(error)[:500]) from error
+        # Other messages are about the bytes of a pickle, and mislead.
+        detail = str(error)[:300] if isinstance(error, AttributeError | ImportError) else None
+        raise Refusal(reason, fault="model", detail=detail) from error
 
 
 def unreadable(path: Path, error: OSError) -> Refusal:

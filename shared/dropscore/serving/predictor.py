@@ -22,8 +22,9 @@ class Predictor:
         self._layout = signature.model.instance
         self._columns = signature.columns
         # A bare JSON value, such as an embedding, is a whole instance.
-        if self._layout == "value" and [column.type for column in self._columns] == ["json"]:
-            self._columns = () if saved.names != [self._columns[0].name] else self._columns
+        bare = self._layout == "value" and [column.type for column in self._columns] == ["json"]
+        if bare and saved.names != [self._columns[0].name]:
+            self._columns = ()
         if signature.model.container:
             raise _misfit("A saved model does not take PyTorch's instances; remove model.container.")
         self._method = self._find_method(signature.model.method or "predict")
