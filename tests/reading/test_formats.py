@@ -126,3 +126,9 @@ def test_deep_nesting_costs_only_its_row(settings):
 def test_a_gzip_bomb_is_refused_before_it_is_unpacked():
     bomb = gzip.compress(b"a,b\n") + gzip.compress(b"1,2\n" * 2**20) * 500
     assert "times its size" in refusal(bomb, SETTINGS).reason
+
+
+@pytest.mark.parametrize("value", ["1", "{}"])
+def test_keys_that_differ_on_every_line_count_as_columns(value):
+    content = "".join(f'{{"key {n}": {value}}}\n' for n in range(10_001))
+    assert "10,000 columns" in refusal(content, SETTINGS, "rows.jsonl").reason

@@ -1,4 +1,5 @@
 import gzip
+import io
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -6,6 +7,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from dropscore.reading import limits
+from dropscore.reading.parquet import ParquetRows
 from tests.preparing.staged import refusal, stage
 from tests.reading.files import parquet
 
@@ -125,3 +128,10 @@ def test_a_cut_off_or_altered_file_is_refused():
     content = parquet({"x": ["needle"]}, compression="none", write_page_checksum=True)
     for damaged in (content[:-20], content.replace(b"needle", b"noodle", 1)):
         assert "damaged" in refusal(damaged, "features: {x: string}", "a.parquet").reason
+
+
+def test_long_values_behind_a_dictionary_come_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 10_000)
+    content = parquet({"x": ["short"] * 16 + ["long" * 1000] * 500})
+    sizes = [table["x"].str.len_bytes().sum() for table in ParquetRows(io.BytesIO(content)).tables(["x"])]
+    assert (sum(sizes), max(sizes) <= 40_000) == (80 + 4000 * 500, True)

@@ -10,7 +10,8 @@ import polars as pl
 from dropscore.checking.rules import Check, checks_of, missing_spellings
 from dropscore.checking.values import as_text, read_values, spell, typed_literal
 from dropscore.config.features import Feature
-from dropscore.reading.batch import FAULTS, LONGEST_VALUE, Batch
+from dropscore.reading import limits
+from dropscore.reading.batch import FAULTS, Batch
 from dropscore.reading.columns import Column
 
 
@@ -72,7 +73,7 @@ class Checker:
             (places % height).cast(pl.Int64),
             pl.Series(dtype=pl.String).clear(len(places)),
             pl.Series([column.name for column in columns]).gather(which),
-            as_text(cells.gather(places)).str.head(LONGEST_VALUE),
+            as_text(cells.gather(places)).str.head(limits.LONGEST_VALUE),
             pl.concat([pl.Series([reason]).new_from_index(0, len(rows)) for rows, reason in failed]),
             pl.Series([self._order[column.slot] for column in columns]).gather(which),
         )

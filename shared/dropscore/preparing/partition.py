@@ -65,7 +65,7 @@ def _one_pass(
                 for column, reason, count in rows.rejected.group_by("column", "reason").len().iter_rows():
                     reasons[column, reason] += count
                 sink.take_rejects(_numbered(rows.rejected, received))
-            for cut in cutter.add(_numbered(rows.passed, received)):
+            for cut in cutter.add(_numbered(rows.passed, received)) if rows.passed.height else ():
                 sink.take_part(cut)
             received += rows.received
             absent &= rows.absent

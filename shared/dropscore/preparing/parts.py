@@ -33,8 +33,6 @@ class PartCutter:
         self._rows = self._bytes = 0
 
     def add(self, rows: pl.DataFrame) -> Iterator[Cut]:
-        if rows.is_empty():
-            return
         self._schema = self._schema or rows.schema
         if rows.schema != self._schema:
             raise Refusal(

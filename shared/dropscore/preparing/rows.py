@@ -9,7 +9,7 @@ import polars as pl
 from dropscore.checking.checker import Checker
 from dropscore.checking.values import as_text
 from dropscore.config.pipeline import Pipeline
-from dropscore.reading.batch import FAULTS, INSTANCE, SIZE, Batch
+from dropscore.reading.batch import FAULTS, INSTANCE, SIZE, Batch, Fault
 from dropscore.reading.columns import ID, Column
 
 HASH = "_hash"
@@ -34,9 +34,20 @@ class RowBuilder:
 
     def build(self, batch: Batch) -> Rows:
         """Raises Undecided."""
+        passed, rejected = (batch.cells, None) if batch.cells.is_empty() else self._checked(batch)
+        received = batch.cells.height + len(batch.unsplit)
+        if not batch.unsplit:
+            return Rows(received, passed, rejected, batch.absent)
+        rejects = [_frame_of(batch.unsplit)]
+        places = _all_but(rejects[0]["_row"], received).arg_true().cast(pl.Int64)
+        if passed.height:
+            passed = passed.with_columns(_row=places.gather(passed["_row"]))
+        if rejected is not None:
+            rejects.append(rejected.with_columns(_row=places.gather(rejected["_row"])))
+        return Rows(received, passed, pl.concat(rejects).sort("_row"), batch.absent)
+
+    def _checked(self, batch: Batch) -> tuple[pl.DataFrame, pl.DataFrame | None]:
         cells = batch.cells
-        if cells.is_empty():
-            return Rows(0, cells, None, batch.absent)
         passed = cells.drop(self._slots).get_columns()
         failures = None
         if self._instance is None:
@@ -50,17 +61,21 @@ class RowBuilder:
             passed.append(text.str.len_bytes().cast(pl.Int64).alias(SIZE))
         rows = pl.DataFrame([*passed, text.hash().alias(HASH)]).with_row_index("_row")
         rejected = _rejects(batch, failures)
-        if rejected is not None:
-            rows = rows.filter(
-                pl.Series([True]).new_from_index(0, rows.height).scatter(rejected["_row"], False)
-            )
-        return Rows(cells.height, rows, rejected, batch.absent)
+        return rows if rejected is None else rows.filter(_all_but(rejected["_row"], rows.height)), rejected
+
+
+def _all_but(places: pl.Series, count: int) -> pl.Series:
+    return pl.Series([True]).new_from_index(0, count).scatter(places, False)
+
+
+def _frame_of(faults: Sequence[Fault]) -> pl.DataFrame:
+    return pl.DataFrame(dict(zip(FAULTS, zip(*faults, strict=True), strict=True)), FAULTS)
 
 
 def _rejects(batch: Batch, failures: pl.DataFrame | None) -> pl.DataFrame | None:
     found = [] if failures is None else [failures]
     if batch.faults:
-        found.insert(0, pl.DataFrame(list(batch.faults), FAULTS, orient="row"))
+        found.insert(0, _frame_of(batch.faults))
     if not found:
         return None
     rejects = pl.concat(found)

@@ -13,7 +13,6 @@ SIZE = "_size"
 FAULTS = pl.Schema(
     {"_row": pl.Int64, "_id": pl.String, "column": pl.String, "value": pl.String, "reason": pl.String}
 )
-LONGEST_VALUE = 1000
 
 
 class Fault(NamedTuple):
@@ -30,10 +29,13 @@ class Fault(NamedTuple):
 class Batch:
     """Consecutive rows of a source."""
 
-    # One line for each row, with a column for each `Column.slot`: text, or typed where the format is.
+    # A line for each row but the `unsplit` ones, with a column
+    # for each `Column.slot`: text, or typed where the format is.
     cells: pl.DataFrame
     # Rows that could not be read. Their cells mean nothing.
     faults: tuple[Fault, ...] = ()
+    # Rows that could not even be split into cells.
+    unsplit: tuple[Fault, ...] = ()
     # Slots that the batch never names, in a format that has no header.
     absent: frozenset[str] = frozenset()
     # Slots whose numbers a program wrote, so that a point is the decimal point whatever `decimal` says.

@@ -11,7 +11,9 @@ from dropscore.config.features import Feature
 from dropscore.config.pipeline import Pipeline
 from dropscore.errors import Refusal
 
+# The id's slot, and how the slots of the features start.
 ID = "id"
+FEATURE = "f"
 _IGNORED = re.compile(r"[\s_\-\ufeff]+")
 
 
@@ -38,7 +40,7 @@ def wanted_columns(settings: Pipeline) -> list[Column]:
         *([Column(ID, settings.id)] if settings.id else []),
         *(Column(f"k{n}", name) for n, name in enumerate(settings.keep)),
         *(
-            Column(f"f{n}", feature.column or name, feature)
+            Column(f"{FEATURE}{n}", feature.column or name, feature)
             for n, (name, feature) in enumerate(settings.features.items())
         ),
     ]

@@ -5,7 +5,6 @@ well-formed rows reach ours. One pattern passes the usual ones, and the few othe
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -21,22 +20,14 @@ _OPEN_QUOTE = "a quote is not closed, or text follows the closing quote"
 
 @dataclass(frozen=True)
 class Records:
-    # Well-formed rows, with an empty one in the place of each that is in `faults`.
+    # The rows that are well formed.
     rows: pl.Series
-    # By its place, the text and the fault of each row that cannot be read.
+    # By its place among all the rows, the text and the fault of each row that cannot be read.
     faults: dict[int, tuple[str, str]] = field(default_factory=dict)
     # The last lines, if they open a quote that the next block may close.
     unfinished: bytes = b""
     # The block they came from, if it needed no change.
     untouched: bytes | None = None
-
-    def slices(self, size: int) -> Iterator["Records"]:
-        if len(self.rows) <= size:
-            yield self
-            return
-        for start in range(0, len(self.rows), size):
-            faults = {n: self.faults[start + n] for n in range(size) if start + n in self.faults}
-            yield Records(self.rows.slice(start, size), faults)
 
 
 class RecordSorter:
@@ -91,7 +82,10 @@ class RecordSorter:
     ) -> Records:
         # Unlike `lines`, these keep their CR, which is part of a quoted value.
         texts = block.decode().split("\n")[:-1]
-        dropped, skips = [], skipped.to_list()
+        skips = skipped.to_list()
+        # Lines that start no row, and lines that are a broken one.
+        dropped: list[int] = []
+        broken: list[int] = []
         mended: dict[int, str] = {}
         faults: dict[int, tuple[str, str]] = {}
         taken = doomed = 0
@@ -117,10 +111,11 @@ class RecordSorter:
                 dropped.extend(range(start + 1, end))
                 continue
             # Only the first line is given up, so that an open quote costs no row but its own.
-            mended[start], doomed = "", max(doomed, end - 1)
+            doomed = max(doomed, end - 1)
+            broken.append(start)
             faults[start - len(dropped)] = texts[start].rstrip("\r"), fault or _OPEN_QUOTE
         lines = lines.scatter(list(mended), list(mended.values())) if mended else lines
-        kept = pl.repeat(True, len(lines), eager=True).scatter(dropped, False)
+        kept = pl.repeat(True, len(lines), eager=True).scatter(dropped + broken, False)
         return Records(lines.filter(kept), faults, unfinished)
 
     def _extent(self, texts: list[str], start: int, look_ahead: bool) -> tuple[int, bool]:

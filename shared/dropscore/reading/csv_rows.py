@@ -9,8 +9,8 @@ import polars as pl
 
 from dropscore.config.pipeline import Pipeline
 from dropscore.reading import limits
-from dropscore.reading.batch import LONGEST_VALUE, Batch, Fault, Pieces
-from dropscore.reading.columns import ID, locate, wanted_columns
+from dropscore.reading.batch import Batch, Fault, Pieces
+from dropscore.reading.columns import FEATURE, ID, locate, wanted_columns
 from dropscore.reading.csv_layout import SEARCHED_LINES, Layout, find_layout, first_lines
 from dropscore.reading.csv_records import Records, RecordSorter
 from dropscore.reading.streams import Content, block_of, text_blocks
@@ -57,13 +57,9 @@ class CsvRows:
                 # Where its last row ends is in doubt, and the next block cannot start until that is known.
                 records = self._sorter.sort(text, last=False)
                 unfinished = records.unfinished
-                yield from self._sliced(records)
+                yield partial(self._parse, records)
         if unfinished:
-            yield from self._sliced(self._sorter.sort(unfinished, last=True))
-
-    def _sliced(self, records: Records) -> Pieces:
-        for piece in records.slices(2 * limits.BATCH_CELLS // self._layout.width):
-            yield partial(self._parse, piece)
+            yield partial(self._parse, self._sorter.sort(unfinished, last=True))
 
     def _parse_well_quoted(self, block: bytes) -> Batch:
         # A long row stops the parser, and a short, blank or header row shows in the last column. A block
@@ -92,12 +88,12 @@ class CsvRows:
     def _batch(self, table: pl.DataFrame, faults: dict[int, tuple[str, str]]) -> Batch:
         cells = {slot: table.get_column(self._names[place]) for slot, place in self._places.items()}
         for slot in cells:
-            if not slot.startswith("f"):
+            if not slot.startswith(FEATURE):
                 cells[slot] = cells[slot].str.strip_chars().replace("", None)
         return Batch(
             pl.DataFrame(cells),
-            tuple(
-                Fault(row, self._id_in(text), None, text[:LONGEST_VALUE], why)
+            unsplit=tuple(
+                Fault(row, self._id_in(text), None, text[: limits.LONGEST_VALUE], why)
                 for row, (text, why) in faults.items()
             ),
         )
@@ -106,7 +102,7 @@ class CsvRows:
         # In a broken row, only the first field is sure to be in its place.
         if self._places.get(ID) != 0:
             return None
-        return text.partition(self._layout.separator)[0][:LONGEST_VALUE].strip(' \t"') or None
+        return text.partition(self._layout.separator)[0][: limits.LONGEST_VALUE].strip(' \t"') or None
 
 
 def _bounded(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, int]]:

@@ -11,7 +11,7 @@ from dropscore.config.pipeline import Pipeline
 from dropscore.errors import Refusal
 from dropscore.ports import Store
 from dropscore.reading import limits
-from dropscore.reading.batch import INSTANCE, LONGEST_VALUE, SIZE, Batch, Fault, Pieces
+from dropscore.reading.batch import INSTANCE, SIZE, Batch, Fault, Pieces
 from dropscore.reading.columns import ID
 from dropscore.reading.streams import Content, lines_of, text_blocks
 
@@ -52,7 +52,7 @@ class _Listing:
         with ThreadPoolExecutor(1 if self._local else _LOOKUPS_AT_ONCE) as pool:
             sizes = list(pool.map(self._size_or_fault, uris))
         faults = tuple(
-            Fault(row, None, None, lines[row][:LONGEST_VALUE], size)
+            Fault(row, None, None, lines[row][: limits.LONGEST_VALUE], size)
             for row, size in enumerate(sizes)
             if isinstance(size, str)
         )

@@ -11,7 +11,7 @@ import polars as pl
 from dropscore.config.pipeline import Pipeline
 from dropscore.errors import Refusal
 from dropscore.reading import json_text, limits
-from dropscore.reading.batch import INSTANCE, LONGEST_VALUE, Batch, Fault, Pieces
+from dropscore.reading.batch import INSTANCE, Batch, Fault, Pieces
 from dropscore.reading.columns import ID, Column, candidates, wanted_columns
 from dropscore.reading.json_members import Member, fields_of, members_of, token_text
 from dropscore.reading.json_text import SCALAR, BadJson, array_of, object_of
@@ -69,7 +69,7 @@ def _by_column(lines: pl.Series, columns: Sequence[Column], positions: Sequence[
         cells |= {slot: texts.slice(n * len(lines), len(lines)) for n, slot in enumerate(textual)}
     # Lines that are all broken say nothing about which columns the file has.
     absent = frozenset(slot for slot, places in found.items() if members and not places)
-    return Batch(pl.DataFrame(cells), tuple(faults), absent, literal=frozenset(cells))
+    return Batch(pl.DataFrame(cells), tuple(faults), absent=absent, literal=frozenset(cells))
 
 
 def _tokens(members: list[Member], height: int, column: Column, faults: list[Fault]) -> pl.Series:
@@ -90,7 +90,7 @@ def _tokens(members: list[Member], height: int, column: Column, faults: list[Fau
                 faults += (Fault(row, None, column.name, None, "two keys match this column") for row in twice)
     if column.feature and column.feature.type == "string" and not _within(tokens, '"', "["):
         for row in tokens.str.contains(r"^[\[{]").arg_true():
-            faults.append(Fault(row, None, column.name, tokens[row][:LONGEST_VALUE], "not text"))
+            faults.append(Fault(row, None, column.name, tokens[row][: limits.LONGEST_VALUE], "not text"))
     return tokens
 
 
@@ -109,7 +109,7 @@ def _as_they_are(lines: pl.Series, columns: Sequence[Column], positions: Sequenc
         try:
             json_text.require_valid(line)
         except BadJson as error:
-            faults.append(Fault(row, None, None, line[:LONGEST_VALUE], str(error)))
+            faults.append(Fault(row, None, None, line[: limits.LONGEST_VALUE], str(error)))
     if not columns:
         return Batch(lines.alias(INSTANCE).to_frame(), tuple(faults))
     batch = _by_column(lines, columns, positions)

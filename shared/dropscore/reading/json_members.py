@@ -12,7 +12,7 @@ import orjson
 import polars as pl
 
 from dropscore.reading import json_text, limits
-from dropscore.reading.batch import LONGEST_VALUE, Fault
+from dropscore.reading.batch import Fault
 from dropscore.reading.json_text import ESCAPE, ESCAPED_CODE, SCALAR, UNQUOTED, BadJson, array_of
 
 # A string that ends in a comma or a space could be taken for the gap between two members.
@@ -89,6 +89,7 @@ def _split_objects(lines: pl.DataFrame, space: str) -> Iterator[Member]:
             return _in_turn(list(map(_unescaped, keys)), lines["row"], pieces.str.strip_prefix(starts))
     pairs = pl.col("line").str.splitn(colon, 2).struct.rename_fields(["key", "token"])
     long = lines.with_columns(split).explode("line").select("row", pairs).unnest("line")
+    limits.require_few_columns(long["key"].n_unique())
     return (
         Member(_unescaped(str(key)), group["row"], group["token"])
         for (key,), group in long.partition_by("key", as_dict=True).items()
@@ -109,15 +110,15 @@ def _parse_each(lines: pl.DataFrame, positions: Sequence[str] | None) -> tuple[l
     for row, line in lines.iter_rows():
         try:
             fields = fields_of(json_text.parse_exactly(line), positions)
-            limits.require_few_columns(len(fields))
             json_text.token_of(list(fields))
             values = list(map(json_text.token_of, fields.values()))
         except BadJson as error:
-            faults.append(Fault(row, None, None, line[:LONGEST_VALUE], str(error)))
+            faults.append(Fault(row, None, None, line[: limits.LONGEST_VALUE], str(error)))
             continue
         for key, token in zip(fields, values, strict=True):
             rows[key].append(row)
             tokens[key].append(token)
+        limits.require_few_columns(len(rows))
     return [
         Member(key, pl.Series(rows[key], dtype=pl.UInt32), pl.Series(tokens[key])) for key in rows
     ], faults

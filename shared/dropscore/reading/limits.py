@@ -12,6 +12,8 @@ MAX_PACKING = 250
 MAX_UNPACKED_BYTES = 1024 * MIB
 # Parquet is read from its end, so a gzipped one has to be unpacked in memory.
 MAX_GZIPPED_PARQUET_BYTES = 256 * MIB
+# Of a value that is quoted in the rejects, in characters.
+LONGEST_VALUE = 1000
 
 # Not limits on a file, but the size of the pieces it is read in.
 BLOCK_BYTES = 4 * MIB

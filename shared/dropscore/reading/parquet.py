@@ -37,10 +37,13 @@ def read_parquet(stream: BinaryIO, settings: Pipeline) -> Pieces:
 class ParquetRows:
     def __init__(self, stream: BinaryIO) -> None:
         with _explained():
+            metadata = pq.read_metadata(stream)
             # PyArrow's default of nanoseconds wraps round after the year 2262. A small buffer keeps it from
             # reading a whole column of a row group at once.
             self._file = pq.ParquetFile(
                 stream,
+                metadata=metadata,
+                read_dictionary=_small_text_columns(metadata),
                 coerce_int96_timestamp_unit="us",
                 page_checksum_verification=True,
                 pre_buffer=False,
@@ -55,15 +58,20 @@ class ParquetRows:
         with _explained():
             for group in range(self._file.num_row_groups):
                 for batch in self._file.iter_batches(rows, [group], names, use_threads=False):
-                    if batch.nbytes > limits.MAX_ROW_BYTES * max(1, batch.num_rows):
+                    table = pl.DataFrame({name: self._series(name, batch.column(name)) for name in names})
+                    size = max(1, int(table.estimated_size()))
+                    if size > limits.MAX_ROW_BYTES * max(1, table.height):
                         raise limits.row_too_large()
-                    # A dictionary hides how large rows are, so each batch is sized by the one before.
-                    fitting = batch.num_rows * 2 * limits.BLOCK_BYTES // max(1, batch.nbytes)
+                    # Encodings hide how large rows are, so each batch is sized by the one before.
+                    fitting = max(1, table.height * 2 * limits.BLOCK_BYTES // size)
                     rows = max(1, min(fitting, rows * 64, limits.BATCH_CELLS // len(names)))
                     self._file.reader.set_batch_size(rows)
-                    yield pl.DataFrame({name: self._series(name, batch.column(name)) for name in names})
+                    yield from table.iter_slices(fitting) if table.height > 2 * fitting else [table]
 
     def _series(self, name: str, array: Any) -> pl.Series:
+        if pa.types.is_dictionary(array.type):
+            # The rows share the dictionary's text instead of each taking a copy.
+            return self._series(name, array.dictionary).gather(pl.Series(array.indices))
         if isinstance(array.type, pa.BaseExtensionType):
             array = array.storage
         if pa.types.is_decimal(array.type) and array.type.precision > 38:
@@ -74,10 +82,27 @@ class ParquetRows:
             micros = series.to_physical()
             series = micros.zip_with(micros >= _JULIAN_DAY_ZERO, micros - _UNSIGNED_EXCESS).cast(series.dtype)
         # Older writers do not mark text as text.
-        if series.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Binary):
+        if series.dtype in (pl.Null, pl.Binary):
             with suppress(pl.exceptions.PolarsError):
                 return series.cast(pl.String)
         return series
+
+
+def _small_text_columns(metadata: Any) -> list[str]:
+    """Those that could be a few long values, each standing for many rows."""
+    groups = [metadata.row_group(n) for n in range(metadata.num_row_groups)]
+    return [
+        leaf.path
+        for n, leaf in enumerate(metadata.schema)
+        if leaf.physical_type == "BYTE_ARRAY"
+        and leaf.path == leaf.name
+        and all(_is_small_dictionary(group.column(n)) for group in groups)
+    ]
+
+
+def _is_small_dictionary(chunk: Any) -> bool:
+    delta = any(encoding.startswith("DELTA") for encoding in chunk.encodings)
+    return chunk.has_dictionary_page and not delta and chunk.total_uncompressed_size <= limits.MAX_ROW_BYTES
 
 
 @contextmanager

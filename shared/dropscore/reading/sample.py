@@ -10,7 +10,7 @@ import polars as pl
 
 from dropscore.config.file_reading import FileFormat
 from dropscore.errors import Refusal
-from dropscore.reading.columns import Column, candidates
+from dropscore.reading.columns import FEATURE, Column, candidates
 from dropscore.reading.csv_layout import Layout, Reading, layout_under, readings
 from dropscore.reading.csv_rows import CsvRows, with_first_lines
 from dropscore.reading.formats import OpenFile
@@ -81,7 +81,7 @@ def _csv(file: OpenFile, encoding: str, known: Sequence[str]) -> Sample:
         count = len(first.fields)
         names = list(known) if len(known) == count else [f"column_{n + 1}" for n in range(count)]
         layout = Layout(first.separator, names, first.end - 1, count)
-    places = {f"f{n}": n for n, name in enumerate(layout.names[: layout.width]) if name}
+    places = {f"{FEATURE}{n}": n for n, name in enumerate(layout.names[: layout.width]) if name}
     tables = (piece().cells for piece in CsvRows(layout, places).pieces(blocks))
     return Sample("csv", _gathered(tables, [layout.names[n] for n in places.values()]), named)
 
