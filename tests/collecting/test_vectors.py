@@ -26,11 +26,11 @@ def test_embeddings_keep_every_digit_beside_lists_that_need_the_parser(staging):
         (ending("1e999"), "holds NaN"),
         (ending("true"), "mixed values"),
         (ending("1"), "does not have the shape [99]"),
-        (TEXT.replace("1.0", "-1.0"), "below the minimum"),
+        (TEXT.replace("[", "[-"), "below the minimum"),
         (ending(""), NO_ANSWER),
         (TEXT[:-1], NO_ANSWER),
     ],
-    ids=lambda text: text[-12:],
+    ids=["nan", "overflow", "bool", "longer", "negative", "empty", "cut"],
 )
 def test_a_bad_embedding_fails_alone(staging, bad, reason):
     run = staging.predicted([TEXT, bad, TEXT], {"shape": 99, "min": 0})

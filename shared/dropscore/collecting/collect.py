@@ -101,11 +101,7 @@ class _Join:
             if matches.strangers:
                 raise _Respelled
             counts = Counter(parsed=matches.parsed, unmatched=matches.lines - len(matches.found))
-            return (
-                len(block),
-                counts,
-                compacted(matches.found.filter(pl.col("line").is_first_distinct())),
-            )
+            return len(block), counts, compacted(matches.found.filter(pl.col("line").is_first_distinct()))
 
         self._done, self._counts = 0, Counter()
         waiting = pl.repeat(True, len(matcher.index), eager=True)

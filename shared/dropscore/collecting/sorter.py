@@ -1,17 +1,21 @@
 """Puts rows in order in bounded memory, by spilling sorted runs to the store and merging them."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import cast
 
 import polars as pl
 
 from dropscore.collecting.streams import read_frames, stacked, write_frame
 from dropscore.ports import Store
 
-HELD_BYTES = 160 * 2**20
+HELD_BYTES = 200 * 2**20
 WINDOW_BYTES = 48 * 2**20
 PIECE_BYTES = 2 * 2**20
+# What holding and sorting a row takes beyond its own bytes.
+_SORTING_BYTES = 48
 
 
 @dataclass(frozen=True, order=True)
@@ -19,6 +23,15 @@ class _Piece:
     first: int
     uri: str
     offset: int
+    length: int
+
+    def read(self, store: Store) -> pl.DataFrame:
+        with store.open(self.uri) as stream:
+            stream.seek(self.offset)
+            # In one call: a second would look like reading on, and a bucket's stream would fetch ahead.
+            data = cast(io.BufferedIOBase, stream).read1(self.length)
+            data += stream.read(self.length - len(data))
+        return next(read_frames(io.BytesIO(data)))
 
 
 def in_order(
@@ -36,12 +49,12 @@ def in_order(
             with store.create(uri) as stream:
                 for piece in slices(_sorted(held, key), PIECE_BYTES):
                     beat()
-                    pieces.append(_Piece(piece[key][0], uri, offset))
-                    offset += write_frame(stream, piece)
+                    pieces.append(_Piece(piece[key][0], uri, offset, write_frame(stream, piece)))
+                    offset += pieces[-1].length
 
         for frame in frames:
             held.append(frame)
-            size += _weight(frame)
+            size += _weight(frame) + _SORTING_BYTES * len(frame)
             if size > HELD_BYTES:
                 spill()
                 size = 0
@@ -94,9 +107,7 @@ def _merged(pieces: list[_Piece], key: str, store: Store) -> Iterator[pl.DataFra
     held: list[pl.DataFrame] = []
     size = 0
     for number, piece in enumerate(pieces, 1):
-        with store.open(piece.uri) as stream:
-            stream.seek(piece.offset)
-            held.append(next(read_frames(stream)))
+        held.append(piece.read(store))
         size += _weight(held[-1])
         if size >= WINDOW_BYTES or number == len(pieces):
             frame, size = _sorted(held, key), 0

@@ -17,14 +17,8 @@ _FEW_BYTES = 1024
 def read_blocks(store: Store, uri: str) -> Iterator[bytes]:
     """Whole lines, about BLOCK_BYTES at a time."""
     with store.open(uri) as stream:
-        rest = b""
-        while block := stream.read(BLOCK_BYTES):
-            end = block.rfind(b"\n") + 1
-            if end:
-                yield rest + memoryview(block)[:end]
-            rest = block[end:] if end else rest + block
-        if rest:
-            yield rest
+        while block := stream.read(BLOCK_BYTES) + stream.readline():
+            yield block
 
 
 def lines_of(block: bytes) -> pl.Series:

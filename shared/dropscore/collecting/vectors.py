@@ -23,7 +23,7 @@ def classify_or_pack(texts: pl.Series) -> pl.DataFrame:
     text, vector = pl.col("prediction"), pl.col("vector")
     numbers = text.str.strip_prefix("[").str.strip_suffix("]").str.split(", " if ", " in first else ",")
     frame = texts.to_frame("prediction").with_columns(vector=numbers.cast(pl.List(pl.Float64), strict=False))
-    # What is not a number was cast to null. NaN fails the comparison, as do integers that a float would round.
+    # What is not a number was cast to null. NaN fails the comparison, as do integers too long for a float.
     exact = vector.list.eval((pl.element().abs() < 10**shapes.INT_DIGITS).fill_null(False)).list.all()
     whole = text.str.starts_with("[") & text.str.ends_with("]") & text.str.contains(".", literal=True)
     packed = frame.select(exact & whole).to_series()
