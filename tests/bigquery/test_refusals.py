@@ -94,6 +94,17 @@ def test_a_fix_that_comes_after_time_travel_reports_the_gap_and_moves_on(world, 
     assert world.scored() == expected(1, start=1)
 
 
+def test_cancelling_a_refused_run_gives_up_its_window(world):
+    world.watch(features={"a": "int", "c": "int"})
+    world.insert(1)
+    operate.cancel(world.services, world.settle().run_id)
+    world.deploy(world.pipeline())
+    world.insert(1, start=1)
+    world.settle()
+
+    assert world.scored() == expected(1, start=1)
+
+
 def test_a_window_refused_for_its_data_lets_later_ones_pass_and_can_be_retried(world):
     world.watch(features={"a": {"type": "int", "min": 2}, "b": "int"})
     world.insert(2)

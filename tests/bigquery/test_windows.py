@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import count, pairwise
 
 import pytest
@@ -198,6 +198,23 @@ def test_a_late_row_and_a_row_from_next_year_are_each_scored_once(world):
     world.settle()
     world.tick(2)
     assert world.scored() == expected(3)
+
+
+def test_a_row_later_than_the_stated_lateness_is_reported_once(world, troubles):
+    world.project.create(SOURCE, "id STRING, a INT64, b INT64, stamp TIMESTAMP")
+    world.watch(WATERMARK | {"lateness": "0s"})
+    stamp = world.clock.now()
+    world.score_rows([("r0", 0, 1000, stamp)])
+    world.tick(2)
+    assert list(troubles) == []
+
+    world.project.insert(SOURCE, [("r1", 1, 1000, stamp)])
+    world.tick(3)
+    [alert] = troubles
+    assert alert.reason.startswith("1 row(s) arrived later than source.lateness")
+    words = alert.command.split()
+    backfill(world, *(datetime.fromisoformat(words[words.index(key) + 1]) for key in ("--since", "--until")))
+    assert world.scored("ml.scores_latest") == expected(2)
 
 
 @pytest.mark.parametrize(("kind", "lateness"), [("DATE", "1d"), ("DATETIME", "1h")])

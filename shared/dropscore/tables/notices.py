@@ -33,7 +33,16 @@ def report_updates(services: Services, pipeline: str) -> None:
     _post(services, pipeline, "updates", reason)
 
 
-def _post(services: Services, pipeline: str, cause: str, reason: str) -> None:
+def report_late(services: Services, pipeline: str, rows: int, since: datetime, until: datetime) -> None:
+    reason = (
+        f"{rows:,} row(s) arrived later than source.lateness allows, and were not scored. Raise it. A "
+        "backfill covers them, and scores the other rows of that time again."
+    )
+    span = f" --since {since.isoformat()} --until {until.isoformat()}"
+    _post(services, pipeline, f"late {since}", reason, span)
+
+
+def _post(services: Services, pipeline: str, cause: str, reason: str, span: str = "") -> None:
     """One alert for each cause, however often it is seen."""
     source = uri_of(services.config.pipelines[pipeline].source.table or "")
     incident = f"{pipeline}-missed-{hashlib.sha256(f'{source} {cause}'.encode()).hexdigest()[:16]}"
@@ -46,6 +55,6 @@ def _post(services: Services, pipeline: str, cause: str, reason: str) -> None:
         fault="platform",
         pipeline=pipeline,
         source=source,
-        command=f"backfill --pipeline {pipeline}",
+        command=f"backfill --pipeline {pipeline}{span}",
     )
     outbox.post(services, alert)

@@ -13,6 +13,7 @@ from dropscore.tables.warehouse import Table
 
 # A window ends slightly in the past: APPENDS() fails on a future time, and clocks differ.
 _LAG = timedelta(seconds=5)
+_RECOUNTED = timedelta(days=1)
 
 
 class Sighting(Data):
@@ -27,6 +28,19 @@ class Sighting(Data):
     @classmethod
     def of(cls, table: Table) -> "Sighting":
         return cls.model_validate(table, from_attributes=True)
+
+
+class Tally(Data):
+    """The rows that recent windows held. If a recount finds more, some came later than `lateness`."""
+
+    since: AwareDatetime
+    rows: int
+    # A count under other settings is no guide.
+    watermark: str | None
+    where: str | None
+
+    def applies_to(self, source: Source) -> bool:
+        return source.mode == "watermark" and (self.watermark, self.where) == (source.watermark, source.where)
 
 
 class Position(Record):
@@ -44,6 +58,16 @@ class Position(Record):
     sighting: Sighting | None = None
     # Of a whole table as it was last scored.
     digest: str | None = None
+    tally: Tally | None = None
+
+    def tally_with(self, source: Source, window: Window, rows: int) -> Tally | None:
+        """It starts afresh each day, which bounds what a recount reads."""
+        if source.mode != "watermark":
+            return None
+        tally = self.tally
+        if tally and tally.applies_to(source) and window.end - tally.since <= _RECOUNTED:
+            return tally.model_copy(update={"rows": tally.rows + rows})
+        return Tally(since=self.at, rows=rows, watermark=source.watermark, where=source.where)
 
     def is_due(self, source: Source, now: datetime) -> bool:
         """Gathering starts early enough to end just as `every` has passed."""

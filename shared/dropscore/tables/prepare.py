@@ -5,6 +5,7 @@ each feature as the model gets it, and for a reject its `_column`, `_value` and 
 """
 
 from dropscore.reading.columns import wanted_columns
+from dropscore.reading.limits import LONGEST_VALUE
 from dropscore.rowwork import Step
 from dropscore.services import Services
 from dropscore.state.parts import Part, Shard
@@ -15,8 +16,6 @@ from dropscore.tables.names import sent_columns, table_of, uri_of
 from dropscore.tables.source import ARRIVAL, SourceTable, inspect_source
 from dropscore.tables.staging import Staging
 from dropscore.tables.warehouse import Row
-
-_LONGEST_VALUE = 1000
 
 
 def prepare(services: Services, run: Run, step: Step) -> Prepared:
@@ -98,7 +97,7 @@ def _checked_rows(source: SourceTable, window: Window) -> str:
         "_row": f"ROW_NUMBER() OVER (ORDER BY {ARRIVAL})",
         "_column": of_failure([sql.literal(name) for _, name, _, _ in failures]),
         "_reason": of_failure([sql.literal(reason) for _, _, reason, _ in failures]),
-        "_value": f"LEFT({of_failure([cell for *_, cell in failures])}, {_LONGEST_VALUE})",
+        "_value": f"LEFT({of_failure([cell for *_, cell in failures])}, {LONGEST_VALUE})",
         "_digest": source.digest() if settings.source.mode == "whole" else "0",
     }
     query = layer(query, kept | features | outcome, carried="")

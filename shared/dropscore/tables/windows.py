@@ -4,7 +4,6 @@ A pipeline has one open window at a time. It is stored before anything is done a
 its run take their ids from it, so any number of handlers, or one after a crash, all do the same thing.
 """
 
-import hashlib
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -18,7 +17,6 @@ from dropscore.state.index import get_run, paused_pipelines
 from dropscore.state.runs import Run, SourceVersion, Status, Window
 from dropscore.tables import notices
 from dropscore.tables.positions import (
-    Sighting,
     complete_until,
     gathering,
     position_key,
@@ -26,8 +24,9 @@ from dropscore.tables.positions import (
     version_of,
 )
 from dropscore.tables.records import replace_unless_changed
+from dropscore.tables.search import search
 from dropscore.tables.source import SourceTable, inspect_source
-from dropscore.tables.warehouse import JobFailed, Table, Ticket
+from dropscore.tables.warehouse import JobFailed, Table
 
 # Metadata can lag, and says nothing of a row stamped in the future, so it only puts a query off.
 _TRUST_METADATA = timedelta(hours=1)
@@ -171,10 +170,10 @@ class _Look:
         return source.horizon, began
 
     def _search(self, window: Window) -> None:
+        position = self._position
         try:
             source = SourceTable.open(self._services, self._settings)
-            sighting = Sighting.of(source.table)
-            found, digest = self._count_rows(source, window)
+            found = search(self._services, source, position, window, self._first_run_id(window))
         except JobFailed:
             # Its job id is used up, and the next window will have another.
             self._save(window=None, opened_at=None)
@@ -183,40 +182,17 @@ class _Look:
             # The run will be refused for the same cause, and so tell the ops team.
             self._give_to_run(window)
             return
-        if found and self._is_new(source.table, digest):
-            self._give_to_run(window, sighting=sighting)
-            return
-        if self._source.mode == "appends" and self._updated_in_place(sighting, window):
+        if found.updated:
             notices.report_updates(self._services, self._pipeline)
-        self._save(at=window.end, window=None, sighting=sighting, digest=digest)
-
-    def _count_rows(self, source: SourceTable, window: Window) -> tuple[int, str | None]:
-        whole = self._source.mode == "whole"
-        if whole:
-            query = (
-                f"SELECT COUNT(*) AS found, SUM({source.digest()}) AS digest FROM ({source.cells(window)})"
-            )
-        else:
-            query = source.count(window)
-        name = hashlib.sha256(f"{self._first_run_id(window)} {query}".encode()).hexdigest()[:32]
-        ticket = Ticket(f"search_{name}", source.dataset.location, self._source.max_bytes_billed)
-        (row,) = self._services.warehouse().query(ticket, query)
-        return row["found"], str(int(row["digest"] or 0)) if whole else None
-
-    def _is_new(self, table: Table, digest: str | None) -> bool:
-        position = self._position
-        if digest is None:
-            return True
-        # What a view held when its pipeline began is history, and only this first look can tell what it was.
-        baseline = position.at == position.began and (table.kind != "TABLE" or table.modified < position.at)
-        return not baseline and digest != position.digest
-
-    def _updated_in_place(self, now: Sighting, window: Window) -> bool:
-        """The table was written to, and yet has the same definition, as many rows, and none appended."""
-        before = self._position.sighting
-        if before is None or now.streaming or not before.modified < now.modified < window.end:
-            return False
-        return now == before.model_copy(update={"modified": now.modified})
+        if found.late and position.tally:
+            notices.report_late(self._services, self._pipeline, found.late, position.tally.since, position.at)
+        # Once late rows are reported the count starts afresh, so that they are reported once.
+        noted = {"sighting": found.sighting, "tally": None if found.late else position.tally}
+        if found.has_rows:
+            self._give_to_run(window, **noted)
+            return
+        tally = position.model_copy(update=noted).tally_with(self._source, window, 0)
+        self._save(at=window.end, window=None, sighting=found.sighting, digest=found.digest, tally=tally)
 
     def _give_to_run(self, window: Window, **fields: object) -> None:
         self._save(window=window, taken=True, sound=self._inspected() is not None, **fields)
@@ -240,8 +216,9 @@ class _Look:
         if run.prepared is None and run.status != Status.CANCELLED:
             self._mend(run, window)
             return
-        digest = run.prepared.digest if run.prepared else None
-        self._save(at=window.end, window=None, taken=False, digest=digest)
+        staged = run.prepared
+        tally = staged and self._position.tally_with(self._source, window, staged.received)
+        self._save(at=window.end, window=None, taken=False, digest=staged and staged.digest, tally=tally)
 
     def _mend(self, run: Run, window: Window) -> None:
         """Retry a run that staged nothing, once that may help. A person's retry would have the same id."""
@@ -254,7 +231,7 @@ class _Look:
             self._save(at=resumed, began=resumed, window=None, taken=False)
         elif (
             not self._position.sound
-            or run.settings != self._settings
+            or run.settings.model_dump_json() != self._settings.model_dump_json()
             or self._now >= run.changed_at + _TRY_AGAIN_AFTER
         ):
             with suppress(UsageError):
