@@ -15,7 +15,7 @@ from dropscore.adapters.google.connection import TIMEOUT_SECONDS, VERTEX_EMULATO
 from dropscore.adapters.google.failures import RETRY, translated
 from dropscore.adapters.google.vertex_models import obstacles, runs_our_container
 from dropscore.adapters.google.vertex_reports import monitored_report_of, report_of
-from dropscore.adapters.google.vertex_requests import DEPLOYMENT_LABEL, is_monitored, job_fields, needs_beta
+from dropscore.adapters.google.vertex_requests import DEPLOYMENT_LABEL, job_fields, needs_beta
 from dropscore.config.pipeline import Pipeline
 from dropscore.errors import NotFound, Refusal, Throttled, Unavailable
 from dropscore.serving.parameters import for_container
@@ -65,7 +65,7 @@ class VertexBatchService:
     def get(self, name: str, spec: JobSpec) -> JobReport:
         with translated(f"read the job {name}", role=_ROLE):
             job = self._jobs(name, needs_beta(spec)).get_batch_prediction_job(name=name, **_CALL)
-        return monitored_report_of(job) if is_monitored(spec) else report_of(job)
+        return monitored_report_of(job) if spec.monitored else report_of(job)
 
     def find(self, deployment: str, parent: str, since: datetime) -> list[JobReport]:
         start = f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -23,12 +23,8 @@ _METHODS = {
 }
 
 
-def is_monitored(spec: JobSpec) -> bool:
-    return spec.monitored and spec.settings.monitoring is not None
-
-
 def needs_beta(spec: JobSpec) -> bool:
-    return is_monitored(spec) or spec.settings.spot or spec.settings.flex_start
+    return spec.monitored or spec.settings.spot or spec.settings.flex_start
 
 
 def job_fields(spec: JobSpec) -> Fields:
@@ -47,9 +43,7 @@ def job_fields(spec: JobSpec) -> Fields:
         disable_container_logging=not settings.container_logging,
         generate_explanation=settings.explanation is not None,
         explanation_spec=settings.explanation and _explanation(settings.explanation),
-        model_monitoring_config=_monitoring(settings.monitoring)
-        if settings.monitoring and spec.monitored
-        else None,
+        model_monitoring_config=spec.monitored and settings.monitoring and _monitoring(settings.monitoring),
     )
 
 
