@@ -1,6 +1,6 @@
 import pytest
 
-from dropscore.collecting import classify, gate, sorter, streams, windows
+from dropscore.collecting import classify, sorter, streams, windows
 from dropscore.preparing import parts
 from tests.collecting.staging import Staging
 
@@ -13,8 +13,7 @@ def staging():
 @pytest.fixture(params=["parser", "patterns"])
 def either_path(request, monkeypatch):
     """A few predictions go to the parser and many to patterns; this takes a few down each path."""
-    for module in (classify, gate):
-        monkeypatch.setattr(module, "FEW", 1 if request.param == "patterns" else 10**6)
+    monkeypatch.setattr(classify, "_FEW", 1 if request.param == "patterns" else 10**6)
 
 
 @pytest.fixture

@@ -34,6 +34,8 @@ FLOATS = pl.List(pl.Float64)
         (['["cat", 0.9]'], {"select": 1}, pl.Float64, [0.9]),
         (["[9007199254740993, 0.9]"], {"select": 0}, pl.Int64, [9007199254740993]),
         (['{"scores": [0.1, 0.9], "x": NaN}'], {"select": "scores.1"}, pl.Float64, [0.9]),
+        (['{"label": "a", "x": NaN}'], {"select": "label"}, pl.String, ["a"]),
+        (['{"n": 18446744073709551617}'], {"select": "n"}, pl.String, ["18446744073709551617"]),
         (['{"a.b": {"1": "yes"}}'], {"select": ["a.b", 1]}, pl.String, ["yes"]),
         (["1", "2.0", "3e2", "9007199254740993"], {"type": "int"}, pl.Int64, [1, 2, 300, 9007199254740993]),
         (["[1, 2.0]", "[3, 4]"], {"type": "int", "shape": 2}, pl.List(pl.Int64), [[1, 2], [3, 4]]),
@@ -76,6 +78,8 @@ def test_a_run_has_one_prediction_type_that_loses_nothing(staging, texts, settin
         ({"shape": 1}, "[0.5]", "0.5", "is a number, not a list of numbers"),
         ({"shape": 2}, "[1, 2]", '[1, "a"]', "is a list of mixed values"),
         ({"select": 1}, "[1, 2]", "[1]", "has no element or field 1"),
+        ({"select": 0}, "[1]", "0.5", "has no element or field 0"),
+        ({"select": 0}, "[1]", "[]", "has no element or field 0"),
         ({"select": "p"}, '{"p": 1}', '{"error": "x"}', "has no element or field p"),
     ],
 )
@@ -92,7 +96,8 @@ def test_a_prediction_that_breaks_the_rule_fails_alone(staging, settings, good, 
 
 
 @pytest.mark.parametrize(
-    ("texts", "settings"), [(["null"] * 2, {}), (['{"p": null}'], {"select": "p", "min": 0})]
+    ("texts", "settings"),
+    [(["null"] * 2, {}), (["[1, null]"], {"select": 1}), (['{"p": null}'], {"select": "p", "min": 0})],
 )
 def test_predictions_that_are_all_null_are_suspect(staging, texts, settings):
     assembled = staging.assemble(staging.predicted(texts, settings))

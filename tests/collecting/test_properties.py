@@ -58,7 +58,7 @@ def test_rewriting_covers_the_usual_respellings():
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(json_values, json_values, st.integers(0, 90)), min_size=1, max_size=6), spellings)
 def test_a_line_that_the_shortcut_takes_reads_the_same_to_the_parser(monkeypatch, cases, spelling):
-    monkeypatch.setattr(classify, "FEW", 1)
+    monkeypatch.setattr(classify, "_FEW", 1)
     whole = [result(instance, prediction, **spelling) for instance, prediction, _ in cases]
     damaged = [line[:at] + line[at + 1 :] for line, (*_, at) in zip(whole, cases, strict=True)]
     lines = series([*whole, *damaged, *(line[: case[2]] for line, case in zip(whole, cases, strict=True))])

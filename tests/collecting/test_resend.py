@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from dropscore.preparing import parts
 from tests.collecting.staging import NUMBERED, result
 
@@ -20,6 +22,14 @@ def test_only_missing_instances_are_sent_again(staging):
     staging.answer([run], lambda instance: instance[0] + 0.5)
     assert staging.resend(run) == []
     assert staging.scores(run) == [(f"r{n}", n + 0.5) for n in range(100)]
+
+
+def test_answers_that_overlap_stop_the_run_rather_than_shift_scores(staging):
+    run = staging.prepare(NUMBERED, numbers(2))
+    staging.collect([run], [result([0], 0.5)])
+    run.parts[0].answers *= 2
+    with pytest.raises(AssertionError, match="2 rows went in"):
+        staging.assemble(run)
 
 
 def test_a_probe_is_spread_over_the_whole_run(staging, monkeypatch):

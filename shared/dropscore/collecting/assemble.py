@@ -102,8 +102,10 @@ def _run_shape(store: Store, run: Run, beat: Callable[[], None]) -> Shape:
             found = gate.select(frame, steps)["shape"].drop_nulls().value_counts()
             yield from shapes.families((orjson.loads(shape), count) for shape, count in found.iter_rows())
 
-    unknown = steps and any(shapes.ANY in shapes.leaves(shape) for shape, _ in counts)
-    return rule.commonest_shape(surveyed() if unknown else counts)
+    # The counts leave out answers that are broken as a whole, though the selected part may be sound.
+    known = sum(count for shape, count in counts if shapes.ANY not in shapes.leaves(shape))
+    complete = known == sum(answers.instances for answers in files)
+    return rule.commonest_shape(counts if complete or not steps else surveyed())
 
 
 class _Writer:
@@ -136,7 +138,7 @@ class _Writer:
         explanation = answers.get_column("explanation", default=pl.lit(None, pl.String))
         judged = judged.with_columns(answers["at"], explanation=explanation)
         good, failed = judged, None
-        if len(judged) < len(rows) or judged["reason"].count():
+        if judged["reason"].count() or not judged["at"].equals(pl.int_range(len(rows), eager=True)):
             good, failed = judged.filter(pl.col("reason").is_null()), self._failed(window, judged)
             rows = rows[good["at"]]
         summary = Summary.of(good["prediction"], self._rows, labelled=rule.labelled(self._shape))

@@ -22,7 +22,7 @@ _SCALARS = {
 _MOST_PATTERNS = 8
 _LONGEST_PATTERN = 8_000
 # Below this many texts, the parser is quicker than compiling a pattern.
-FEW = 32
+_FEW = 32
 
 
 def classify(texts: pl.Series) -> pl.DataFrame:
@@ -33,7 +33,7 @@ def classify(texts: pl.Series) -> pl.DataFrame:
     found = pl.repeat(None, len(texts), dtype=pl.String, eager=True)
     rows = (texts != "").arg_true()
     for attempt in range(_MOST_PATTERNS):
-        if len(rows) < FEW:
+        if len(rows) < _FEW:
             break
         _, shape = _parse(texts[rows[attempt % len(rows)]])
         pattern = None if shape is None else _pattern(shape)

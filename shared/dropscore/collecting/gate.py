@@ -8,12 +8,14 @@ import polars as pl
 
 from dropscore.collecting import rule as wording
 from dropscore.collecting import shapes, vectors
-from dropscore.collecting.classify import FEW, classify
+from dropscore.collecting.classify import classify
 from dropscore.collecting.shapes import BOOL, FLOAT, INT, LONG, STRING, Shape
 from dropscore.config.prediction import PredictionRule
 
 _DTYPES = {BOOL: pl.Boolean(), STRING: pl.String(), LONG: pl.Int64()}
 _NUMBER_LISTS = [shapes.spell([number]) for number in shapes.NUMBERS]
+# orjson refuses NaN, and rounds integers beyond 64 bits.
+_BEYOND_ORJSON = f"{shapes.BROKEN}|{shapes.HUGE}|{shapes.ANY}"
 
 
 def dtype_of(shape: Shape) -> pl.DataType:
@@ -33,14 +35,25 @@ def select(answers: pl.DataFrame, steps: Sequence[str]) -> pl.DataFrame:
         return answers
     answers = vectors.unpacked(answers)
     texts, index = answers["prediction"], shapes.index_of(steps[0])
-    if len(texts) >= FEW and len(steps) == 1 and index is not None:
-        flat = answers["shape"].is_in(_NUMBER_LISTS)
-        if flat.all():
-            elements = texts.str.strip_chars("[]").str.split(",").list.get(index, null_on_oob=True)
-            return classify(elements.str.strip_chars())
-    picked = (shapes.select_value(json.loads(text), steps) for text in texts)
-    found = [None if value is shapes.MISSING else json.dumps(value) for value in picked]
-    return classify(pl.Series(found, dtype=pl.String))
+    picked = texts.clear(len(texts))
+    rest = pl.int_range(len(texts), dtype=pl.UInt32, eager=True)
+    if len(steps) == 1 and index is not None:
+        rest = (~answers["shape"].is_in(_NUMBER_LISTS)).arg_true()
+        picked = (
+            texts.str.strip_chars("[]").str.split(",").list.get(index, null_on_oob=True).str.strip_chars()
+        )
+    if len(rest):
+        odd = answers["shape"].gather(rest).str.contains(_BEYOND_ORJSON)
+        found = [_pick(text, steps, slowly) for text, slowly in zip(texts.gather(rest), odd, strict=True)]
+        picked.scatter(rest, pl.Series(found, dtype=pl.String))
+    return classify(picked)
+
+
+def _pick(text: str, steps: Sequence[str], slowly: bool) -> str | None:
+    value = shapes.select_value(json.loads(text) if slowly else orjson.loads(text), steps)
+    if value is shapes.MISSING:
+        return None
+    return json.dumps(value) if slowly else orjson.dumps(value).decode()
 
 
 def judge(answers: pl.DataFrame, rule: PredictionRule, wanted: Shape) -> pl.DataFrame:

@@ -14,8 +14,9 @@ from dropscore.state.runs import Run
 
 
 def id_column(run: Run) -> str | None:
-    """The id's name in the scores. Only a file list is not repeatable, and its rows go by their URI."""
-    return run.settings.id or ("uri" if run.prepared and not run.prepared.repeatable else None)
+    """The id's name in the scores. The rows of a file list, the one file not repeatable, go by their URI."""
+    listed = run.prepared is not None and not run.prepared.repeatable and run.source.window is None
+    return run.settings.id or ("uri" if listed else None)
 
 
 class RejectsFile:
