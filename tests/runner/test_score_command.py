@@ -113,6 +113,7 @@ def test_a_row_that_makes_a_saved_model_raise_fails_alone(score, tmp_path):
     run = score({"id": "id", "features": FEATURES, **PROBABILITY}, saved(churn_model("error"), tmp_path))
     assert counts(run) == ("published", 200, 199, 0, 1)
     assert [(reject["id"], reject["stage"]) for reject in rejects_of(run)] == [("7", "model")]
+    assert rejects_of(run)[0]["reason"].startswith("The model raised an error")
     assert same(scores_of(run)["prediction"], churn_model("error").predict_proba(table.drop(7))[:, 1])
 
 
