@@ -23,7 +23,7 @@ locals {
       { role = "storage.objectViewer", on = local.source_buckets, to = concat(local.file_preparers, ["on_tick"], local.operators) },
       { role = "storage.objectUser", on = local.output_buckets, to = local.publishers },
       { role = "storage.objectViewer", on = local.output_buckets, to = local.operators },
-      { role = "storage.bucketViewer", on = [local.state_bucket], to = local.file_preparers },
+      { role = "storage.bucketViewer", on = [local.state_bucket], to = concat(local.file_preparers, local.publishers) },
       { role = "storage.bucketViewer", on = local.data_buckets, to = local.operators },
     ]
     dataset = [
