@@ -25,7 +25,7 @@ def test_every_row_with_the_id_is_found_scored_or_not(monkeypatch, file_format, 
     monkeypatch.setattr(streams, "BLOCK_BYTES", 16)
     rejected, *scored = find_id(world.store, world.runs()[0], wanted)
     assert rejected == Finding(2, None, "input", "a", "x", rejected.reason) and rejected.reason
-    assert [(finding.row, float(finding.prediction)) for finding in scored] == [(3, 2), (5, 4)]
+    assert [(finding.row, finding.prediction) for finding in scored] == [(3, 2), (5, 4)]
     assert find_id(world.store, world.runs()[0], "absent") == []
 
 

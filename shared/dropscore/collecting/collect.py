@@ -69,7 +69,7 @@ class _Join:
         self._step.progress(self._done, self._size)
 
     def _by_text(self) -> Iterator[pl.DataFrame]:
-        if self._sent.ours and self._results[0].size > BLOCK_BYTES:
+        if self._sent.ours and self._size > BLOCK_BYTES:
             # We write spaces, so a compact first line saves hashing all that was sent.
             with self._store.open(self._results[0].uri) as stream:
                 if re.match(rb'\{"instance":[^ ]', stream.read(16)):

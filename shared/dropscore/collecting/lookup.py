@@ -24,7 +24,7 @@ from dropscore.state.runs import Run, Status
 
 @dataclass(frozen=True)
 class Finding:
-    """A scored row has a `prediction`, and any other a `stage` and a `reason`. CSV cells stay as written."""
+    """A scored row has a `prediction`, and any other a `stage` and a `reason`. Text in a CSV stays as written."""
 
     row: int
     prediction: Any = None
@@ -40,7 +40,14 @@ def find_id(store: Store, run: Run, wanted: str) -> list[Finding]:
     if name is None or run.assembled is None:
         return []
     published = run.status == Status.PUBLISHED
-    search = _SEARCHES[run.settings.output.format]
+    # Only numbers have quantiles, and a CSV cell alone does not show its type.
+    in_csv = partial(_in_csv, typed=json.loads if run.assembled.quantiles else str)
+    searchers: dict[str, Callable[..., Iterator[Finding]]] = {
+        "parquet": _in_parquet,
+        "jsonl": _in_json_lines,
+        "csv": in_csv,
+    }
+    search = searchers[run.settings.output.format]
     files = published_scores(run).values() if published else run.assembled.scores
     searches = [partial(search, store, uri, name, wanted) for uri in files if not uri.startswith("bq://")]
     if rejects := receipt_of(run).rejects:
@@ -84,9 +91,9 @@ def _in_json_lines(store: Store, uri: str, name: str, wanted: str) -> Iterator[F
                     yield Finding(int(score["_row"]), score["prediction"])
 
 
-def _in_csv(store: Store, uri: str, name: str, wanted: str) -> Iterator[Finding]:
+def _in_csv(store: Store, uri: str, name: str, wanted: str, typed: Callable[[str], Any]) -> Iterator[Finding]:
     for header, cells in _csv_rows(store, uri, 0, wanted):
-        yield Finding(int(cells[header.index("_row")]), cells[header.index("prediction")])
+        yield Finding(int(cells[header.index("_row")]), typed(cells[header.index("prediction")]))
 
 
 def _in_rejects(store: Store, uri: str, wanted: str) -> Iterator[Finding]:
@@ -113,6 +120,3 @@ def _csv_rows(store: Store, uri: str, place: int, wanted: str) -> Iterator[tuple
             table = pl.read_csv(text, has_header=False, skip_rows=1, schema=schema)
             yield from ((header, row) for row in table.filter(pl.col(str(place)) == cell).iter_rows())
         records = b""
-
-
-_SEARCHES = {"parquet": _in_parquet, "jsonl": _in_json_lines, "csv": _in_csv}
