@@ -50,11 +50,11 @@ def compare(case: Case, peers: tuple[str, ...], rounds: int) -> dict[str, list[T
         for _ in range(rounds):
             for tool, results in trials.items():
                 results.append(run_trial(case, tool, Path(work)))
-        _require_agreement(case, {tool: results[-1] for tool, results in trials.items()})
+        require_agreement(case, {tool: results[-1] for tool, results in trials.items()})
     return trials
 
 
-def _require_agreement(case: Case, trials: dict[str, Trial]) -> None:
+def require_agreement(case: Case, trials: dict[str, Trial]) -> None:
     def scores(trial: Trial) -> pl.LazyFrame:
         return pl.scan_parquet(trial.scores, glob=False)
 

@@ -24,7 +24,7 @@ from dropscore.state.runs import Run, Status
 
 @dataclass(frozen=True)
 class Finding:
-    """A scored row has a `prediction`, and any other a `stage` and a `reason`. Text in a CSV stays as written."""
+    """A scored row has a `prediction`, and any other a `stage` and a `reason`. CSV text stays as written."""
 
     row: int
     prediction: Any = None
