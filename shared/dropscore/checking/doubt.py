@@ -19,8 +19,8 @@ def ambiguous(reason: str, value: str, beside: str | None = None) -> Refusal:
 
 def convert_each(text: pl.Series, convert: Callable[[str], object], dtype: pl.DataType) -> pl.Series:
     """Calls Python once for each distinct value."""
-    distinct = text.drop_nulls().unique()
+    distinct = text.unique().drop_nulls()
     converted = pl.Series([convert(value) for value in distinct.to_list()], dtype=dtype)
     if converted.null_count() == len(converted):
         return converted.clear(len(text))
-    return text.replace_strict(distinct, converted, default=None, return_dtype=dtype)
+    return converted.gather(text.cast(pl.Enum(distinct)).to_physical())

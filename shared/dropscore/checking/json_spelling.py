@@ -10,6 +10,7 @@ from dropscore.checking.spellings import MISSING, fold
 from dropscore.reading.json_text import NUMBER, BadJson, array_of, respelled
 
 _NEEDS_ESCAPE = r"[^ !#-\[\]-~]"
+_SHORT_BYTES = 50
 _VECTOR = f"^{array_of(NUMBER)}$"
 
 
@@ -22,8 +23,17 @@ def spell_text(text: pl.Series) -> pl.Series:
     places = text.str.contains(_NEEDS_ESCAPE).arg_true()
     if places.is_empty():
         return quoted(text)
-    composed = (unicodedata.normalize("NFC", cell) for cell in text.gather(places).to_list())
-    return quoted(text).scatter(places, list(map(encode_basestring_ascii, composed)))
+    special = text.gather(places)
+    # Short text, such as the name of a town, tends to repeat.
+    if special.estimated_size() < _SHORT_BYTES * len(special):
+        escaped = convert_each(special, _escaped, pl.String())
+    else:
+        escaped = pl.Series(list(map(_escaped, special.to_list())))
+    return escaped if len(escaped) == len(text) else quoted(text).scatter(places, escaped)
+
+
+def _escaped(text: str) -> str:
+    return encode_basestring_ascii(unicodedata.normalize("NFC", text))
 
 
 def spell_floats(numbers: pl.Series) -> pl.Series:

@@ -42,7 +42,7 @@ def read_values(cells: pl.Series, feature: Feature, literal: bool) -> pl.Series:
         case "bool" if cells.dtype == pl.Boolean:
             return cells
         case "bool":
-            return convert_each(as_text(cells), lambda text: _TRUTH.get(fold(text)), pl.Boolean())
+            return _truth(as_text(cells))
         case "date" | "timestamp":
             return _moments(cells, feature)
         case "json":
@@ -105,6 +105,14 @@ def _decoded(cell: bytes | None) -> str | None:
         return None if cell is None else cell.decode()
     except UnicodeDecodeError:
         return None
+
+
+def _truth(text: pl.Series) -> pl.Series:
+    for yes, no in (("true", "false"), ("True", "False"), ("1", "0")):
+        truth = text == yes
+        if (truth | (text == no)).all():
+            return truth
+    return convert_each(text, lambda cell: _TRUTH.get(fold(cell)), pl.Boolean())
 
 
 def _free_text(text: pl.Series) -> pl.Series:

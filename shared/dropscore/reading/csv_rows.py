@@ -81,9 +81,8 @@ class CsvRows:
 
     def _table(self, block: bytes, places: list[int] | None = None) -> pl.DataFrame:
         # A header of our own keeps Polars from taking the first bytes for a mark or a compressed stream.
-        return pl.read_csv(
-            self._header + block, separator=self._layout.separator, infer_schema=False, columns=places
-        )
+        table = pl.scan_csv(self._header + block, separator=self._layout.separator, infer_schema=False)
+        return (table.select(pl.nth(places)) if places else table).collect(engine="in-memory")
 
     def _batch(self, table: pl.DataFrame, faults: dict[int, tuple[str, str]]) -> Batch:
         cells = {slot: table.get_column(self._names[place]) for slot, place in self._places.items()}

@@ -55,13 +55,11 @@ def members_of(lines: pl.Series, positions: Sequence[str] | None) -> tuple[list[
 
 def token_text(tokens: pl.Series) -> pl.Series:
     """A string's content, null for null, and anything else as it is written."""
-    token = pl.first()
-    quoted = token.str.starts_with('"')
-    content = token.str.strip_prefix('"').str.strip_suffix('"')
-    text, escaped = tokens.to_frame().select(
-        text=pl.when(quoted).then(content).when(token != "null").then(token),
-        escaped=quoted & token.str.contains("\\", literal=True),
-    )
+    text = tokens.str.strip_prefix('"').str.strip_suffix('"')
+    if (nulls := tokens == "null").any():
+        text = text.set(nulls, None)
+    # Only a string sorts before #.
+    escaped = (tokens < "#") & tokens.str.contains("\\", literal=True)
     if escaped.any():
         places = escaped.arg_true()
         text = text.scatter(places, list(map(orjson.loads, tokens.gather(places).to_list())))

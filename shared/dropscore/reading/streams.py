@@ -5,6 +5,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import BinaryIO
 
 import polars as pl
@@ -62,17 +63,17 @@ def text_blocks(content: Content, encoding: str, size: int | None = None) -> Ite
         if len(rest) > limits.MAX_ROW_BYTES:
             raise limits.row_too_large()
         if end:
-            yield _with_line_feeds(b"".join((rest, memoryview(data)[:end])))
+            yield _checked(b"".join((rest, memoryview(data)[:end])), encoding)
             rest = b""
         rest += data[end:]
     # Some Windows programs still end a file with Ctrl-Z.
     if rest := rest.removesuffix(b"\x1a"):
-        yield _with_line_feeds(rest + b"\n")
+        yield _checked(rest + b"\n", encoding)
 
 
 def lines_of(block: bytes) -> pl.Series:
     # Polars takes text that starts with `x^` for a zlib stream, so it is given a first line of our own.
-    lines = pl.read_lines(b"\n" + block).to_series().slice(1)
+    lines = pl.scan_lines(b"\n" + block).collect(engine="in-memory").to_series().slice(1)
     if len(block) > limits.MAX_ROW_BYTES and (lines.str.len_bytes() > limits.MAX_ROW_BYTES).any():
         raise limits.row_too_large()
     return lines
@@ -86,15 +87,12 @@ def block_of(lines: pl.Series) -> bytes:
 
 
 def _as_utf8(content: Content, encoding: str, size: int) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)()
-    utf8 = codecs.lookup(encoding).name == "utf-8"
+    stored = iter(partial(content.read, size), b"")
+    if codecs.lookup(encoding).name == "utf-8":
+        yield from stored
+        return
     try:
-        while data := content.read(size):
-            if utf8 and data.isascii() and not decoder.getstate()[0]:
-                yield data
-            else:
-                yield decoder.decode(data).encode()
-        yield decoder.decode(b"", final=True).encode()
+        yield from map(str.encode, codecs.iterdecode(stored, encoding))
     except UnicodeError as error:
         raise not_text(encoding) from error
 
@@ -106,5 +104,10 @@ def not_text(encoding: str) -> Refusal:
     )
 
 
-def _with_line_feeds(block: bytes) -> bytes:
+def _checked(block: bytes, encoding: str) -> bytes:
+    if not block.isascii():
+        try:
+            pl.Series([block]).cast(pl.String)
+        except pl.exceptions.PolarsError as error:
+            raise not_text(encoding) from error
     return _LONE_RETURN.sub(b"\n", block) if b"\r" in block else block
