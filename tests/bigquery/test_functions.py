@@ -37,7 +37,11 @@ def stack(tmp_path_factory):
             "predictions"
         ]
 
-    stack = Stack(folder, start_bigquery, lambda job: run_table_job(stack.project.client, job, predict))
+    stack = Stack(
+        folder,
+        environment=start_bigquery,
+        table_job=lambda job: run_table_job(stack.project.client, job, predict),
+    )
     with ExitStack() as servers, stack:
         stack.project.emulator.wait_for_port()
         for dataset in ("crm", "dropscore_staging_us_central1"):
@@ -107,8 +111,9 @@ def test_plan_and_init_take_a_table(stack, monkeypatch, capsys):
     stack.project.insert("crm.leads", ["'a', 1, 2, NULL", "'b', 3, 4, NULL"])
     table = f"{PROJECT}.crm.leads"
 
-    main(["plan", table, "--config", str(stack.config_path), "--pipeline", "table", "--json"])
-    assert json.loads(capsys.readouterr().out)["rows"] == 2
+    with pytest.raises(SystemExit) as ended:
+        main(["plan", table, "--config", str(stack.config_path), "--pipeline", "table", "--json"])
+    assert (ended.value.code, json.loads(capsys.readouterr().out)["rows"]) == (0, 2)
     assert table_features(table) == {
         "customer_id": {"type": "string", "nullable": True},
         "tenure": {"type": "int"},

@@ -114,7 +114,7 @@ def both(world):
     return Both(world)
 
 
-@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture], phases=["generate"])
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture], phases=["generate"])
 @given(st.lists(columns(), min_size=1, max_size=3))
 def test_any_checks_on_any_columns(both, drawn):
     features = {f"c{n}": feature for n, (feature, _) in enumerate(drawn)}

@@ -129,6 +129,28 @@ def test_doubled_and_foreign_output_rows_change_nothing(world):
     assert (world.settle().scored, world.scored()) == (3, expected(3))
 
 
+def test_a_model_that_answers_in_columns_of_its_own_gives_a_struct(world):
+    def as_columns(rows):
+        return [{"predicted_label": row.pop("prediction"), "tier": "gold"} | row for row in rows]
+
+    world.vertex.mangle = as_columns
+    world.watch()
+    world.insert(1)
+    world.settle()
+
+    assert world.scores() == [("r0", {"predicted_label": "1000", "tier": "gold"})]
+
+
+def test_scores_that_were_paid_for_and_cannot_be_found_are_not_bought_again(world):
+    world.vertex.mangle = lambda rows: []
+    world.watch()
+    world.insert(2)
+    receipt = world.settle()
+
+    assert (receipt.status, receipt.failed, len(world.vertex.jobs)) == ("failed", 2, 1)
+    assert "is not there" in receipt.reason
+
+
 def test_a_job_that_wrote_nothing_is_run_again(world):
     world.vertex.fates = [Fate("FAILED", code=14, share=0)]
     world.watch()

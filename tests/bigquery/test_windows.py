@@ -305,8 +305,21 @@ def test_a_table_that_was_quiet_for_a_month_just_works(world, troubles):
     assert (world.scored(), list(troubles), len(world.runs())) == (expected(2), [], 1)
 
 
+@pytest.fixture
+def true_row_count(world, monkeypatch):
+    """The emulator's numRows still counts rows that were deleted or updated, and BigQuery's does not."""
+    read = world.warehouse.table
+
+    def table(name):
+        if name != world.named(SOURCE):
+            return read(name)
+        return replace(read(name), rows=world.project.values(f"SELECT COUNT(*) FROM {SOURCE}")[0][0])
+
+    monkeypatch.setattr(world.warehouse, "table", table)
+
+
 @pytest.mark.parametrize("audited", [True, False])
-def test_updates_in_place_raise_one_alert_that_names_the_modes(world, troubles, audited):
+def test_updates_in_place_raise_one_alert_that_names_the_modes(world, troubles, true_row_count, audited):
     world.watch()
     world.insert(2)
     world.settle()
@@ -324,7 +337,7 @@ def test_updates_in_place_raise_one_alert_that_names_the_modes(world, troubles, 
     assert len(world.runs()) == 1
 
 
-def test_deletions_and_new_columns_are_not_taken_for_updates(world, troubles):
+def test_deletions_and_new_columns_are_not_taken_for_updates(world, troubles, true_row_count):
     world.watch()
     world.insert(2)
     world.settle()

@@ -10,10 +10,6 @@ from dropscore.tables.names import sent_columns, table_of
 from tests.support.vertex import FakeVertex, HttpError
 
 
-class Text(str):
-    """A prediction that goes into the table as it is, not as JSON."""
-
-
 def read_instances(client, uri, fields, instance_type):
     """Each row of the input, with the instance made of it."""
     rows = [dict(row) for row in client.list_rows(table_of(uri))]
@@ -29,11 +25,8 @@ def write_tables(client, uri, dataset_uri, scored, failed):
     suffix = f"2027_01_04T08_00_00_000Z_{uuid4().hex[:6]}"
     columns = client.get_table(table_of(uri)).schema
     status = [bigquery.SchemaField("code", "INTEGER"), bigquery.SchemaField("message", "STRING")]
-    texts = [
-        bigquery.SchemaField(name, "STRING")
-        for name in ("prediction", "explanation")
-        if scored and name in scored[0]
-    ]
+    known = {column.name for column in columns}
+    texts = [bigquery.SchemaField(name, "STRING") for row in scored[:1] for name in row if name not in known]
     for kind, rows, added in [
         ("predictions", scored, texts),
         ("errors", failed, [bigquery.SchemaField("errors", "RECORD", fields=status)]),
@@ -96,6 +89,5 @@ class TableVertex(FakeVertex):
         return read_instances(self._client, uri, sent_columns(spec.features, instance_type), instance_type)
 
     def _answer(self, spec, instance):
-        prediction = self.model(instance)
-        answer = {"prediction": prediction if isinstance(prediction, Text) else json.dumps(prediction)}
+        answer = {"prediction": json.dumps(self.model(instance))}
         return answer | ({"explanation": json.dumps({"of": instance})} if spec.settings.explanation else {})
