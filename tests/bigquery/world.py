@@ -50,6 +50,8 @@ class CheckedWarehouse(BigQueryWarehouse):
                 self._store.write(f"gs://{path.relative_to(self._buckets)}", path.read_bytes())
         return rows
 
+    execute = query
+
     def load(self, ticket, parquet_uris, table):
         self.jobs.setdefault(ticket.id, table)
         for uri in parquet_uris:

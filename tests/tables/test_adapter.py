@@ -30,12 +30,12 @@ class Service:
             return self.table | {"tableReference": {"projectId": "acme", "datasetId": "d", "tableId": "t"}}
         if not self.bodies["POST"]:
             raise ApiError(404)
-        return self.bodies["POST"][0] | {"status": self.status, "jobComplete": self.status["state"] == "DONE"}
+        return self.bodies["POST"][0] | {"status": self.status}
 
 
 @pytest.fixture
 def service(monkeypatch):
-    monkeypatch.setattr(bigquery, "_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(bigquery, "_PAUSES", (0, 0))
     service = Service()
     with JsonServer(service.answer) as server:
         handler = server.RequestHandlerClass
@@ -87,6 +87,7 @@ def test_a_failed_job_is_sorted_by_its_cause_and_quotes_nothing(service, reason,
     [
         ("POST", ApiError(403, "Access Denied"), Refusal),
         ("POST", ApiError(403, "Exceeded rate limits"), Unavailable),
+        ("POST", ApiError(404, "Not found: Dataset"), Refusal),
         ("POST", ApiError(409, "Already Exists"), Pending),
         ("GET", ApiError(403, "Access Denied"), Unavailable),
     ],

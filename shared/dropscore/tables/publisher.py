@@ -117,7 +117,7 @@ class Publisher:
     def _run(self, batch: Batch) -> None:
         refusal = None
         try:
-            self._services.warehouse().query(
+            self._services.warehouse().execute(
                 Ticket(batch.job_id, self._location, batch.max_bytes), batch.script
             )
         except JobFailed:

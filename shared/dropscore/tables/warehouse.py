@@ -75,6 +75,9 @@ class Warehouse(Protocol):
     def query(self, ticket: Ticket, sql: str) -> list[Row]:
         """The last statement's rows. Raises Pending after a short wait, and Refusal only once it is over."""
 
+    def execute(self, ticket: Ticket, sql: str) -> None:
+        """As `query`, for a job that other accounts may wait on. Only its own can read a job's rows."""
+
     def load(self, ticket: Ticket, parquet_uris: Sequence[str], table: str) -> None:
         """Replace a table with the files' rows. Raises as `query` does."""
 

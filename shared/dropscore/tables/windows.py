@@ -7,13 +7,13 @@ its run take their ids from it, so any number of handlers, or one after a crash,
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from dropscore.engine.intake import announce, run_id, start_run
+from dropscore.engine.intake import announce, start_run
 from dropscore.engine.operate import retry
 from dropscore.errors import Pending, Refusal, Unavailable, UsageError
 from dropscore.events import TableChanged
 from dropscore.logs import log, log_context
 from dropscore.services import Services
-from dropscore.state.index import get_run, paused_pipelines
+from dropscore.state.index import get_run, paused_pipelines, run_id
 from dropscore.state.runs import Run, SourceVersion, Status, Window
 from dropscore.tables import notices
 from dropscore.tables.positions import (

@@ -3,15 +3,14 @@
 import hashlib
 import json
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from http import HTTPStatus
 from typing import Any
 
-import requests
 from google.api_core import exceptions
-from google.auth.exceptions import GoogleAuthError
 from google.cloud import bigquery
 
 from dropscore.adapters.google.connection import BIGQUERY_EMULATOR, TIMEOUT_SECONDS, Connection
@@ -21,8 +20,8 @@ from dropscore.errors import Pending, Refusal, Unavailable
 from dropscore.tables.warehouse import Column, Dataset, JobFailed, Row, Table, Ticket
 
 _CALL: dict[str, Any] = {"timeout": TIMEOUT_SECONDS, "retry": bigquery.DEFAULT_RETRY.with_timeout(60)}
-# Most queries end within the wait. A longer one is looked at again later.
-_WAIT_SECONDS = 20
+# In seconds. Most queries end within these, and a longer one is looked at again later.
+_PAUSES = (0.25,) * 8 + (1.0,) * 18
 _PENDING_SECONDS = 30
 _DEFAULT_TIME_TRAVEL_HOURS = 168
 
@@ -76,15 +75,12 @@ class BigQueryWarehouse:
             return int(job.total_bytes_processed or 0)
 
     def query(self, ticket: Ticket, sql: str) -> list[Row]:
-        config = bigquery.QueryJobConfig(maximum_bytes_billed=ticket.max_bytes, labels=self._labels)
-        rows = self._finish(
-            ticket,
-            lambda: self._client.query(
-                sql, config, job_id=ticket.id, location=ticket.location, job_retry=None, **_CALL
-            ),
-        )
-        with _translated("read a query's result"):
-            return [dict(row) for row in rows]
+        job = self._run_query(ticket, sql)
+        with _translated(f"read the result of job {ticket.id}"):
+            return [dict(row) for row in job.result(job_retry=None, **_CALL)]
+
+    def execute(self, ticket: Ticket, sql: str) -> None:
+        self._run_query(ticket, sql)
 
     def load(self, ticket: Ticket, parquet_uris: Sequence[str], table: str) -> None:
         config = bigquery.LoadJobConfig(
@@ -130,8 +126,17 @@ class BigQueryWarehouse:
         with _translated(f"create {table.reference}"):
             self._client.create_table(table, exists_ok=True, **_CALL)
 
+    def _run_query(self, ticket: Ticket, sql: str) -> Any:
+        config = bigquery.QueryJobConfig(maximum_bytes_billed=ticket.max_bytes, labels=self._labels)
+        return self._finish(
+            ticket,
+            lambda: self._client.query(
+                sql, config, job_id=ticket.id, location=ticket.location, job_retry=None, **_CALL
+            ),
+        )
+
     def _finish(self, ticket: Ticket, start: Callable[[], Any]) -> Any:
-        """Start the job unless it exists, and wait a little for its result."""
+        """Start the job unless it exists, and wait a little for it to succeed."""
         job = self._find(ticket)
         if job is None:
             try:
@@ -141,20 +146,16 @@ class BigQueryWarehouse:
                 # The client repeats a request whose reply was lost, so an earlier one may have got through.
                 if self._find(ticket) is None:
                     raise
-            job = job or self._find(ticket)
-        if job is None:
-            # A job that another worker has just started can stay out of sight for a moment.
-            raise Pending(_PENDING_SECONDS)
-        once = {"job_retry": None} if job.job_type == "query" else {}
-        try:
-            return job.result(timeout=_WAIT_SECONDS, retry=_CALL["retry"], **once)
-        except (TimeoutError, requests.Timeout):
-            raise Pending(_PENDING_SECONDS) from None
-        except (exceptions.GoogleAPIError, GoogleAuthError, OSError) as error:
-            ended = self._find(ticket)
-            if ended is not None and ended.error_result:
-                raise _job_error(ticket, ended.error_result) from error
-            raise Unavailable(f"BigQuery did not report on job {ticket.id}; try again.") from error
+        pauses = iter(_PAUSES)
+        # A job that another worker has just started can stay out of sight for a moment.
+        while job is None or job.state != "DONE":
+            if (pause := next(pauses, None)) is None:
+                raise Pending(_PENDING_SECONDS)
+            time.sleep(pause)
+            job = self._find(ticket)
+        if job.error_result:
+            raise _job_error(ticket, job.error_result)
+        return job
 
     def _find(self, ticket: Ticket) -> Any:
         try:
@@ -169,14 +170,18 @@ class BigQueryWarehouse:
 @contextmanager
 def _translated(action: str) -> Iterator[None]:
     """For calls that read no row, so that their messages can quote no cell."""
-    with translated(action, role="the roles in docs/tables.md", missing="something it names does not exist"):
+    with translated(action, role="the roles in docs/tables.md"):
         try:
             yield
         except exceptions.ClientError as error:
             # BigQuery answers 403 to a rate limit, and 412 when two workers change one schema.
-            reason = error.errors[0].get("reason", "") if error.errors else ""
+            first = error.errors[0] if error.errors else {}
+            reason = first.get("reason", "")
             if error.code == HTTPStatus.PRECONDITION_FAILED or _transient(reason, error.message):
                 raise Unavailable(f"Cannot {action} now ({reason}). Try again.") from error
+            if error.code == HTTPStatus.NOT_FOUND:
+                missing = first.get("message", "something it names does not exist")
+                raise Refusal(f"Cannot {action} ({missing}). Create it, or correct its name.") from error
             raise
 
 
