@@ -25,6 +25,8 @@ class Timing:
     lease: float = 600
     # Some tools write an empty object first and the real one soon after.
     empty_file_grace: float = 300
+    # How long a marked folder must have had no new file.
+    marker_quiet: float = 30
     # How long a job that was created may stay out of listings.
     listing_lag: float = 300
     # The first wait after a quota error or a failure of the platform.

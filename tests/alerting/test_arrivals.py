@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from dropscore.engine.intake import start_run
+from dropscore.engine.intake import draft_run, start_run, store_run
 from dropscore.errors import UsageError
 from dropscore.state.runs import SourceVersion
 from tests.alerting.office import Office
@@ -33,7 +33,7 @@ def drop_at(office, day, hour, **how):
     tick_at(office, day, hour)
     now = office.clock.now()
     source = SourceVersion(uri=f"gs://drops/churn/{day}.csv", version=str(hour), time=now)
-    start_run(office.services, "churn", source, **how)
+    store_run(office.services, draft_run(office.services, "churn", source).model_copy(update=how))
     office.wait(1)
 
 

@@ -54,7 +54,7 @@ def test_every_channel_hears_what_happened_and_what_to_do(receivers):
 
 def test_an_alert_with_no_run_may_bring_its_own_command(receivers):
     Office("webhook").send(kind="missed_rows", run_id=None, command="backfill --pipeline churn")
-    assert receivers.titles() == ["churn: table rows are not being scored"]
+    assert receivers.titles() == ["churn: rows are not being scored"]
     assert receivers.texts("webhook")[0].endswith("Next:\ndropscore backfill --pipeline churn --cloud")
 
 

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from sklearn.linear_model import LinearRegression
 
 from tests.cli.conftest import CONFIG
 from tests.cli.test_score import scores
@@ -81,6 +82,62 @@ def test_retry_sends_only_the_unscored_row(dropscore, server, held):
     done = dropscore("retry", held, "--json")
 
     assert (done.status, scores(done.json), server.instances) == (0, expected(3), [[2, 1000]])
+
+
+def test_scoring_again_after_a_retry_reports_every_run_that_holds_its_rows(
+    dropscore, saved_model, monkeypatch
+):
+    def picky(model, table):
+        if 2 in table["a"].to_list():
+            raise ValueError
+        return predict(model, table)
+
+    predict = LinearRegression.predict
+    Path("a.csv").write_text(rows(3))
+    with monkeypatch.context() as broken:
+        broken.setattr(LinearRegression, "predict", picky)
+        first = dropscore("score", "a.csv", "--model", saved_model, "--json").json
+    dropscore("retry", first["run_id"])
+
+    again = dropscore("score", "a.csv", "--model", saved_model, "--json").lines
+
+    assert [scores(receipt) for receipt in again] == [expected(2), expected(1, 2)]
+
+
+@pytest.mark.parametrize("step", ["prepare", "assemble"])
+@pytest.mark.parametrize("command", ["backfill", "retry", "resume"])
+def test_an_interrupted_command_is_finished_by_giving_it_again(
+    dropscore, score, server, monkeypatch, command, step
+):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    if command == "backfill":
+        Path("a.csv").write_text(rows(2))
+        arguments = ["backfill", "--prefix", "a.csv", "--model", server.url, "--yes"]
+    elif command == "retry":
+        Path("dropscore.yaml").write_text(CONFIG + "    keep: [absent]\n")
+        arguments = ["retry", score("a.csv", rows(2))["run_id"]]
+        Path("dropscore.yaml").write_text(CONFIG)
+    else:
+        dropscore("pause")
+        score("a.csv", rows(2))
+        arguments, step = ["resume"], "assemble"
+    with monkeypatch.context() as broken:
+        broken.setattr(f"dropscore.engine.rows.FileWork.{step}", interrupt)
+        assert dropscore(*arguments).status == 130
+
+    assert scores(dropscore(*arguments, "--json").lines[-1]) == expected(2)
+    assert len(server.instances) == 2
+
+
+def test_a_stray_file_is_passed_over_and_a_damaged_record_is_named(dropscore, score):
+    run_id = score("a.csv", rows(2))["run_id"]
+    Path(".dropscore/records/history/published/.DS_Store").touch()
+    assert dropscore("runs", "--json").json["run_id"] == run_id
+
+    Path(f".dropscore/records/runs/{run_id}.json").write_text("")
+    assert f"{run_id}.json is damaged" in dropscore("runs").err
 
 
 def test_release_publishes_a_held_run_as_it_is(dropscore, server, held):

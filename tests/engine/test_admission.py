@@ -6,7 +6,10 @@ import pytest
 
 from dropscore.engine import operate
 from dropscore.engine.backfill import Span, start_backfill, uploads_in
+from dropscore.errors import Throttled
+from dropscore.state.jobs import JobState
 from dropscore.state.receipts import receipt_of
+from tests.engine.test_jobs import fail_creates
 from tests.support.counting import CountingVertex, counting_rows
 from tests.support.memory import MemoryStore
 from tests.support.vertex import Fate, HttpError
@@ -80,13 +83,62 @@ def test_a_bad_drop_does_not_sink_those_it_shares_a_batch_with(status):
     assert world.visible_scores() == expected(6)
 
 
+def test_when_a_shared_job_fails_for_good_each_drop_is_tried_once_alone():
+    world = World()
+    broken = Fate(JobState.FAILED, code=3, share=0)
+    world.vertex.fates = [Fate(), broken, broken]
+    for number in range(4):
+        world.upload(f"{number}.csv", rows(2, 2 * number))
+        world.drain()
+
+    world.finish()
+
+    assert job_sizes(world) == [2, 6, 2, 2, 2]
+    assert Counter(run.status for run in world.runs()) == {"published": 3, "failed": 1}
+
+
+def test_sharing_a_job_lends_a_run_no_budget():
+    world = World(churn(job={"budget_usd": 1, "replicas": 10, "batch_size": 1}))
+    world.vertex.fates = [Fate(), Fate(minutes=1000)]
+    for number, count in enumerate([1, 500, 1, 1, 1]):
+        world.upload(f"{number}.csv", rows(count, 1000 * number))
+        world.drain()
+
+    world.finish()
+
+    assert receipt_of(world.runs()[1]).cost_usd < 1.05
+
+
+def test_backfills_leave_some_of_the_day_s_budget_to_live_drops():
+    world = World(limits={"daily_node_hours": 0.4})
+    for number in range(5):
+        world.upload(f"old{number}.csv", rows(1, number), notify=False)
+    for source in list(uploads_in(world.services, "churn", "gs://drops/churn/", Span("gs://drops/churn/"))):
+        start_backfill(world.services, "churn", source)
+        world.finish()
+
+    assert world.score(rows(1, 9)).status == "published"
+    assert len(world.runs(status="held")) == 2
+
+
+def test_a_job_that_was_waiting_for_quota_is_not_created_during_a_pause():
+    world = World()
+    fail_creates(world, Throttled("429"))
+    world.upload("drop.csv", rows(2))
+    world.drain()
+
+    operate.pause(world.services, "churn")
+    world.tick(10)
+
+    assert not world.vertex.jobs
+
+
 def test_a_large_run_is_split_over_several_jobs(monkeypatch):
     monkeypatch.setattr("dropscore.planning.sizing.MAX_JOB_INSTANCES", 5)
-    world = World(churn(source={"marker": "_SUCCESS"}))
+    world = World()
     monkeypatch.setattr("dropscore.preparing.parts.PART_ROWS", 4)
-    world.upload("day/part.csv", rows(12))
 
-    receipt = world.score("", "day/_SUCCESS")
+    receipt = world.score(rows(12))
 
     assert job_sizes(world) == [4, 4, 4]
     assert world.read_scores(receipt.scores) == expected(12)

@@ -5,8 +5,11 @@ import pytest
 from dropscore.engine import operate
 from dropscore.engine.backfill import Span, is_scored, start_backfill, uploads_in
 from dropscore.errors import Refusal, UsageError
+from dropscore.state.index import run_key
 from dropscore.state.jobs import JobState
+from dropscore.state.leases import MAX_DEATHS
 from dropscore.state.receipts import receipt_of
+from dropscore.state.runs import Run
 from tests.engine.test_jobs import failing_on
 from tests.support.vertex import Fate
 from tests.support.world import World, churn, expected, rows
@@ -61,6 +64,82 @@ def test_a_run_whose_model_never_started_is_retried_with_the_new_version():
 
     assert retried(world, failed.run_id).model_version == "2"
     assert not list(world.store.list(world.services.root + "staging/"))
+
+
+@pytest.mark.parametrize("way", ["upload", "backfill"])
+def test_asking_for_the_same_bytes_again_takes_up_a_failed_run_s_answers(way):
+    world = World(churn(job={"batch_size": 10}))
+    world.vertex.fates = [Fate(JobState.FAILED, code=9, share=0.3)]
+    failed = world.score(rows(100))
+
+    if way == "upload":
+        world.upload("drop.csv", rows(100))
+    else:
+        start_backfill(world.services, "churn", world.runs()[0].source)
+    world.finish()
+    retried(world, failed.run_id)
+
+    assert [job.spec.instances for job in world.vertex.jobs.values()] == [100, 70]
+    assert world.visible_scores() == world.current_scores() == expected(100)
+
+
+@pytest.mark.parametrize("way", ["backfill with a new model", "replace"])
+def test_a_run_whose_rows_a_later_one_has_taken_cannot_be_retried(way):
+    world = World(churn(source={"on_overwrite": "replace" if way == "replace" else "keep"}))
+    world.vertex.fates = [Fate(JobState.FAILED, code=9, share=0.5)]
+    failed = world.score(rows(200))
+
+    world.vertex.version = "2"
+    if way == "replace":
+        world.upload("drop.csv", rows(2))
+    else:
+        start_backfill(world.services, "churn", world.runs()[0].source)
+    world.finish()
+
+    with pytest.raises(UsageError, match="nothing to retry"):
+        operate.retry(world.services, failed.run_id)
+
+
+def test_a_cancelled_run_is_retried_with_the_model_that_was_deployed_since():
+    world = World(churn(job={"batch_size": 10}))
+    world.vertex.fates = [Fate(minutes=20)]
+    world.upload("drop.csv", rows(100))
+    world.tick(9)
+    run_id = operate.cancel(world.services, world.runs()[0].id).id
+    world.vertex.version = "2"
+    world.drain()
+    with pytest.raises(UsageError, match="has not ended"):
+        operate.retry(world.services, run_id)
+    world.tick(3)
+
+    assert receipt_of(world.run(run_id)).cost_usd > 0
+    assert (retried(world, run_id).model_version, world.visible_scores()) == ("2", expected(100))
+
+
+def test_a_retry_reads_a_later_upload_of_the_same_bytes_when_its_own_has_gone():
+    world = World()
+    world.vertex.fates = [Fate(JobState.FAILED, 9, "model server never became ready", share=0)]
+    world.upload("drop.csv", rows(3))
+    world.tick()
+    world.score(rows(3))
+    world.vertex.version = "2"
+
+    assert retried(world, world.runs()[0].id).model_version == "2"
+    assert world.visible_scores() == expected(3)
+
+
+def test_a_released_run_whose_workers_keep_dying_is_held_again_with_its_scores():
+    world = World(churn(max_failed=0))
+    world.vertex.model = failing_on(lambda a: a == 2)
+    run_id = world.score(rows(3)).run_id
+    operate.release(world.services, run_id)
+    world.services.ledger.change(Run, run_key(run_id), lambda run: setattr(run, "deaths", MAX_DEATHS))
+
+    world.finish()
+
+    assert (world.run(run_id).status, world.finished) == ("held", [])
+    assert retried(world, run_id).status == "published"
+    assert world.visible_scores() == expected(2)
 
 
 def test_a_wrong_prediction_rule_is_mended_without_paying_again():
@@ -170,5 +249,6 @@ def test_a_backfill_takes_files_by_prefix_and_time_and_knows_what_is_scored():
     world.finish()
 
     assert world.visible_scores() == expected(1, 1)
+    world.deploy(churn(max_failed=0.5))
     assert is_scored(world.services, "churn", source, model)
     assert not is_scored(world.services, "churn", source, model.model_copy(update={"version": "2"}))

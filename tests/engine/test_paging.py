@@ -2,6 +2,7 @@
 
 import pytest
 
+from dropscore.engine import operate
 from dropscore.errors import Throttled
 from dropscore.state.jobs import JobState
 from tests.engine.test_jobs import fail_creates, failing_on
@@ -29,6 +30,20 @@ def test_quota_errors_and_a_queue_page_nobody(troubles):
     world.finish()
 
     assert (len(world.visible_scores()), troubles()) == (10, [])
+
+
+def test_time_spent_paused_does_not_make_a_run_stuck(troubles):
+    world = World(churn(job={"gather_minutes": 0}), limits={"max_jobs": 1})
+    operate.pause(world.services, "churn")
+    for version in "12":
+        world.vertex.version = version
+        world.upload(f"{version}.csv", rows(1))
+        world.tick(100)
+
+    operate.resume(world.services, "churn")
+    world.finish()
+
+    assert (len(world.visible_scores()), troubles()) == (2, [])
 
 
 def test_an_empty_object_that_is_then_filled_pages_nobody(troubles):

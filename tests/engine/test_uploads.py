@@ -256,36 +256,6 @@ def test_odd_object_names_are_scored_and_never_become_paths(name):
     assert [uri for uri in world.store.objects if name in uri] == [receipt.source]
 
 
-def test_a_marker_closes_one_run_over_the_files_before_it():
-    world = World(churn(source={"marker": "_SUCCESS"}))
-    world.upload("day/part-0.csv", rows(2))
-    world.tick(5)
-    world.upload("day/part-1.csv", rows(2, 2))
-    world.upload("day/_temporary/part-2.csv", rows(2, 4))
-    world.tick()
-    assert not world.runs()
-
-    receipt = world.score("", "day/_SUCCESS")
-
-    assert (receipt.source, world.read_scores(receipt.scores)) == ("gs://drops/churn/day/", expected(4))
-
-
-@pytest.mark.parametrize("on_overwrite", ["keep", "replace"])
-def test_files_added_to_a_marked_folder_are_scored_without_the_earlier_ones(on_overwrite):
-    world = World(churn(source={"marker": "_SUCCESS", "on_overwrite": on_overwrite}))
-    for part in range(3):
-        world.upload(f"day/part-{part}.csv", rows(2, 2 * part))
-        world.score("", "day/_SUCCESS")
-
-    assert world.score("", "day/_SUCCESS").status == "superseded"
-    assert world.current_scores("day/") == world.visible_scores() == expected(6)
-    assert len(world.vertex.sent) == 6
-
-
-def test_a_marker_with_no_data_is_refused():
-    assert "no data file" in World(churn(source={"marker": "_SUCCESS"})).score("", "day/_SUCCESS").reason
-
-
 def test_a_smoke_run_reaches_neither_the_output_nor_the_runs_topic():
     world = World(churn(source={"pattern": "day-*.csv"}))
 

@@ -30,7 +30,7 @@ _TITLES: dict[AlertKind, tuple[str, str]] = {
     "skew": ("skew found", "runs with skew"),
     "dead_letter": ("message parked", "messages parked"),
     "overdue": ("data did not arrive", "deadlines missed"),
-    "missed_rows": ("table rows are not being scored", "gaps in a table's scores"),
+    "missed_rows": ("rows are not being scored", "gaps in the scores"),
 }
 _FAULTS = {"supplier": "supplier (the data)", "model": "model", "platform": "platform"}
 _VISIBLE = {"none": "nothing", "some": "some scores may be visible, with no receipt yet", "all": "yes"}

@@ -19,6 +19,7 @@ from dropscore.engine.backfill import Span, is_scored, start_backfill, uploads_i
 from dropscore.errors import Refusal, UsageError
 from dropscore.planning.sizing import Load
 from dropscore.services import Services
+from dropscore.state.index import active_runs
 from dropscore.state.jobs import ModelVersion
 from dropscore.state.runs import SourceVersion
 
@@ -74,14 +75,17 @@ def backfill(
         )
         if found:
             say_estimate(whole, name, found)
-    if not sources:
+    # On this machine nothing else would finish a backfill that was interrupted.
+    unfinished = [] if cloud else [run for run in active_runs(services.ledger, name) if run.backfill]
+    sources = [source for source in sources if all(source != run.source for run in unfinished)]
+    if not sources and not unfinished:
         return
     if not yes and not sys.stdin.isatty():
         raise UsageError("Nothing was started, as there is no terminal to ask on; add --yes to go ahead.")
     if not yes:
         typer.confirm("Start the backfill?", abort=True, err=True)
     runs = target.carry_out(
-        lambda services: [start_backfill(services, name, each) for each in sources], model
+        lambda services: unfinished + [start_backfill(services, name, each) for each in sources], model
     )
     raise typer.Exit(target.exit_status(runs))
 

@@ -105,7 +105,7 @@ def _score_here(config: "Config", pipeline: str, file: Path, model: str) -> "Sco
     from dropscore.config.pipeline import Output
     from dropscore.doctor.smoke import read_scores
     from dropscore.engine.intake import describe_upload
-    from dropscore.engine.request import request_run
+    from dropscore.engine.request import request_runs
     from dropscore.engine.routing import Route
     from dropscore.state.receipts import receipt_of
 
@@ -117,9 +117,8 @@ def _score_here(config: "Config", pipeline: str, file: Path, model: str) -> "Sco
         info = options.find_file(services.store, str(file))
         source = describe_upload(services, Route(pipeline, info.uri, watched=""), info)
         with laptop.working():
-            (run,) = laptop.finish(
-                [request_run(services, pipeline, source, resolve_model(laptop, pipeline)).id]
-            )
+            (run,) = request_runs(services, pipeline, source, resolve_model(laptop, pipeline))
+            (run,) = laptop.finish([run.id])
         receipt = receipt_of(run)
         if not receipt.scores:
             raise DropscoreError(

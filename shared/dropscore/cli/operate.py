@@ -13,10 +13,9 @@ from dropscore.cli.display import say
 from dropscore.cli.local_runs import open_laptop, report, work
 from dropscore.config.loader import load_config
 from dropscore.engine import operate
-from dropscore.engine.intake import announce
 from dropscore.errors import UsageError
 from dropscore.services import Services
-from dropscore.state.index import find_runs
+from dropscore.state.index import active_runs, find_runs
 from dropscore.state.runs import Run, Status
 
 
@@ -137,10 +136,7 @@ def resume(
         _say_state(name, as_json, paused=False)
 
     def waiting(services: Services) -> list[Run]:
-        runs = [run for run in find_runs(services.ledger, status=Status.QUEUED) if run.pipeline in names]
-        for run in runs:
-            announce(services, run)
-        return runs
+        return [run for run in active_runs(services.ledger) if run.pipeline in names and not run.settled]
 
     if not cloud:
         raise typer.Exit(target.exit_status(target.carry_out(waiting, model)))

@@ -65,7 +65,7 @@ def open_services(config_path: Path, workdir: Path, cloud: bool) -> "Services":
             import google.cloud.storage  # noqa: F401
         except ImportError:
             raise UsageError(
-                "--cloud needs Google's clients; install dropscore with its `cloud` extra."
+                "A deployment is reached through Google's clients; install dropscore with its `cloud` extra."
             ) from None
         from dropscore.wiring.cloud import cloud_services
 

@@ -62,13 +62,17 @@ def plan(
         local = options.open_services(config, options.DEFAULT_WORKDIR, cloud=False)
         seen = _preview(services.store if source.startswith("gs://") else local.store, settings, source)
         rows, load = seen.received, Load(seen.instances, seen.bytes, seen.widest)
-    refusal = seen and judge_input(settings, seen.received, seen.rejected, seen.reasons)
+    refusal = judge_input(settings, seen.received, seen.rejected, seen.reasons) if seen else None
     found = estimate(whole, name, Load() if refusal else load, services if remote else None)
     over_budget = (found.cost_usd or 0) > settings.job.budget_usd
 
     if as_json:
         fields = {"pipeline": name, "rows": rows, "instances": load.instances, "over_budget": over_budget}
-        print(json.dumps(fields | estimate_fields(found) | _preview_fields(seen, refusal and refusal.reason)))
+        print(
+            json.dumps(
+                fields | estimate_fields(found) | _preview_fields(seen, refusal.reason if refusal else None)
+            )
+        )
     else:
         if seen:
             _say_preview(seen)

@@ -9,7 +9,7 @@ from dropscore.cli import options
 from dropscore.cli.local_runs import open_laptop, resolve_model, work
 from dropscore.config.loader import load_config
 from dropscore.engine.intake import describe_upload
-from dropscore.engine.request import request_run
+from dropscore.engine.request import request_runs
 from dropscore.engine.routing import Route
 from dropscore.state.runs import Status
 
@@ -33,7 +33,7 @@ def score(
         version = resolve_model(laptop, name)
         runs = work(
             laptop,
-            lambda: [request_run(services, name, source, version) for source in sources],
+            lambda: [run for source in sources for run in request_runs(services, name, source, version)],
             options.target_flags(config, workdir, cloud=False),
             as_json,
         )

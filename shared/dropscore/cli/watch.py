@@ -3,7 +3,7 @@
 import fcntl
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from dropscore.cli.display import say
 from dropscore.cli.local_runs import open_laptop, resolve_model, work
 from dropscore.config.loader import load_config
 from dropscore.engine.intake import describe_upload
-from dropscore.engine.request import request_run
+from dropscore.engine.request import request_runs
 from dropscore.engine.routing import route_to
 from dropscore.errors import NotFound, Refusal, UsageError
 from dropscore.ports import ObjectInfo
@@ -53,7 +53,7 @@ def watch(
         watched = f"{folder.resolve()}/"
         ours = (laptop.services.root, *(str(Path(path).resolve()) for path in (config, model)))
         say(f"Watching {folder}. Press Ctrl-C to stop.", stderr=True)
-        for arrived in _arrivals(laptop.services, watched, settle):
+        for arrived in _arrivals(laptop.services, watched, settle, settings.pipelines[name].source.marker):
             wanted = [info for info in arrived if not info.uri.startswith(ours[0]) and info.uri not in ours]
             if wanted:
                 start = partial(_start, laptop.services, name, watched, wanted, resolve_model(laptop, name))
@@ -67,17 +67,17 @@ def _start(
     for info in files:
         if route := route_to(services.config, pipeline, info.uri, watched):
             try:
-                runs.append(
-                    request_run(
-                        services, pipeline, describe_upload(services, route, info), model, again=False
-                    )
+                runs += request_runs(
+                    services, pipeline, describe_upload(services, route, info), model, again=False
                 )
             except (NotFound, Refusal, UnicodeError) as error:
                 say(f"Passed over {info.uri}: {error}", stderr=True)
     return runs
 
 
-def _arrivals(services: Services, watched: str, settle: float) -> Iterator[list[ObjectInfo]]:
+def _arrivals(
+    services: Services, watched: str, settle: float, marker: str | None
+) -> Iterator[list[ObjectInfo]]:
     """Each version of each file once, when it has stopped changing."""
     first_seen: dict[tuple[str, int, int], float] = {}
     taken: set[tuple[str, int, int]] = set()
@@ -92,8 +92,23 @@ def _arrivals(services: Services, watched: str, settle: float) -> Iterator[list[
             if state not in taken and now - since >= settle and not _is_unfinished(Path(state[0]))
         ]
         taken.update(ready)
-        yield [present[state] for state in ready]
+        arrived = [present[state] for state in ready]
+        unsettled = [state[0] for state in present.keys() - taken]
+        yield _markers_over(arrived, unsettled, present.values(), marker) if marker else arrived
         time.sleep(_POLL_SECONDS)
+
+
+def _markers_over(
+    arrived: list[ObjectInfo], unsettled: list[str], present: Iterable[ObjectInfo], marker: str
+) -> list[ObjectInfo]:
+    """The markers of folders in which something has arrived and nothing is still arriving."""
+    markers = {info.uri.removesuffix(marker): info for info in present if info.uri.endswith(f"/{marker}")}
+    return [
+        info
+        for folder, info in markers.items()
+        if any(each.uri.startswith(folder) for each in arrived)
+        and not any(uri.startswith(folder) for uri in unsettled)
+    ]
 
 
 def _is_unfinished(path: Path) -> bool:

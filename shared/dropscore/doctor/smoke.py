@@ -12,12 +12,11 @@ from typing import Any
 
 from dropscore.doctor.findings import Finding, attempt
 from dropscore.engine import operate
-from dropscore.engine.intake import run_id
 from dropscore.engine.routing import SMOKE_FOLDER, route_to
 from dropscore.errors import DropscoreError, Refusal, UsageError
 from dropscore.ports import ABSENT, Store
 from dropscore.services import Services
-from dropscore.state.index import get_run, paused_pipelines
+from dropscore.state.index import get_run, paused_pipelines, run_id
 from dropscore.state.receipts import Receipt, receipt_uri
 from dropscore.state.runs import Run, Status
 

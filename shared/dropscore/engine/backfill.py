@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from dropscore.engine import versions
 from dropscore.engine.intake import announce, describe_upload, draft_run, next_revision, store_run
+from dropscore.engine.repeats import scoring_terms
 from dropscore.engine.routing import route_to
+from dropscore.engine.versions import history_of, last_try
 from dropscore.services import Services
-from dropscore.state.index import get_run
 from dropscore.state.jobs import ModelVersion
 from dropscore.state.runs import Run, SourceVersion, Status
 
@@ -33,17 +33,18 @@ def uploads_in(services: Services, pipeline: str, watched: str, span: Span) -> I
 
 
 def is_scored(services: Services, pipeline: str, source: SourceVersion, model: ModelVersion) -> bool:
-    """Whether this model version, asked in today's way, has scored the source or is about to."""
-    today = services.config.pipelines[pipeline]
-    for version in versions.history_of(services, pipeline, source.uri).versions:
-        if str(version.generation) != source.version:
+    """Whether this model version, asked in today's way, has scored every file of the source or is about to."""
+    today = scoring_terms(services.config.pipelines[pipeline], limits=False)
+    covered: set[tuple[str, int]] = set()
+    for version in history_of(services, pipeline, source.uri).versions:
+        if not source.is_folder and str(version.generation) != source.version:
             continue
-        run = get_run(services.ledger, version.repeats or version.run_id)
-        if run and (run.status.working or run.status in (Status.PUBLISHED, Status.HELD)):
+        run = last_try(services, version.repeats or version.run_id)
+        if run and (run.stands or run.status == Status.PREPARING):
             same_model = run.model is None or (run.model == model and model.version is not None)
-            if same_model and versions.scoring_terms(run.settings) == versions.scoring_terms(today):
-                return True
-    return False
+            if same_model and scoring_terms(run.settings, limits=False) == today:
+                covered |= run.source.pins if source.is_folder else source.pins
+    return source.pins <= covered
 
 
 def start_backfill(services: Services, pipeline: str, source: SourceVersion) -> Run:

@@ -1,11 +1,12 @@
 """When a job has ended: join its output to what was sent, and tell the runs it carried."""
 
 from dropscore.engine.rows import empty_folder, hand_off_if_heavy, row_work, step_for
+from dropscore.engine.scoring import absorb_jobs
 from dropscore.errors import NotFound, Refusal
 from dropscore.events import JobChanged, RunChanged
 from dropscore.logs import log, log_context
 from dropscore.services import Services
-from dropscore.state.index import get_job, job_key
+from dropscore.state.index import get_job, get_run, job_key
 from dropscore.state.jobs import Collected, Job, Stop
 from dropscore.state.leases import Claim, claimed
 
@@ -23,6 +24,8 @@ def collect_job(services: Services, job_id: str) -> None:
         with log_context(pipeline=claim.record.spec.pipeline, job_id=job_id):
             job = _collect(services, claim)
         for run_id in job.run_ids:
+            if run_id in job.dropped and (cancelled := get_run(services.ledger, run_id)):
+                absorb_jobs(services, cancelled)
             services.queue.publish("job-states", RunChanged(run_id=run_id))
         # Output that did not join is kept, for a person to look at.
         if job.collected and not job.collected.unmatched and not job.stop:

@@ -1,6 +1,7 @@
 """Fills the next job with the parts of as many waiting runs as agree and fit, within their budgets."""
 
 import secrets
+from collections import Counter
 from dataclasses import dataclass, field
 
 from dropscore.engine.collect import job_folder
@@ -123,7 +124,9 @@ class Gatherer:
             committed = self._claim.record.committed(self._services.clock.now())
             sizing = self._sizer(run).size(load)
             total = committed + Spend(usd=sizing.cost_usd or 0, node_hours=sizing.node_hours)
-            if reason := admission.over_daily_budget(self._services.config.limits, total):
+            if reason := admission.over_daily_budget(
+                self._services.config.limits, total, backfill=run.backfill
+            ):
                 return reason
         cargo.runs.append(run)
         cargo.inputs += inputs
@@ -182,7 +185,16 @@ class Gatherer:
             monitored=_is_monitored(run),
         )
         waived = any(each.budget_waived for each in cargo.runs)
-        usd_left = sum(each.settings.job.budget_usd - admission.usd_spent(each) for each in cargo.runs)
+        carried = Counter[str]()
+        for item in cargo.inputs:
+            carried[item.run_id] += item.shard.instances
+        # Each run pays its share of the job.
+        usd_left = min(
+            (each.settings.job.budget_usd - admission.usd_spent(each))
+            * cargo.load.instances
+            / carried[each.id]
+            for each in cargo.runs
+        )
         return Job(
             spec=spec,
             sizing=sizing,
@@ -217,4 +229,4 @@ def _may_share(first: Run, other: Run) -> bool:
         )
 
     shareable = all(part.sending and part.sending.shareable for part in first.unsent + other.unsent)
-    return shareable and terms(first) == terms(other)
+    return shareable and not (first.round.alone or other.round.alone) and terms(first) == terms(other)

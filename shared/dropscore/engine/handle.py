@@ -5,6 +5,7 @@ from dropscore.engine.advance import advance
 from dropscore.engine.collect import collect_job
 from dropscore.engine.dispatch import dispatch
 from dropscore.engine.intake import admit, announce
+from dropscore.engine.markers import note_late_file, report_late_files
 from dropscore.engine.routing import routes
 from dropscore.engine.sweep import sweep_runs, sweep_uploads
 from dropscore.events import AlertRaised, Event, FileUploaded, JobChanged, RunChanged, TableChanged, Ticked
@@ -37,6 +38,8 @@ def _on_upload(services: Services, event: FileUploaded) -> None:
     runs = [
         admit(services, route, event.uri, event.generation) for route in routes(services.config, event.uri)
     ]
+    for pipeline in services.config.pipelines:
+        note_late_file(services, pipeline, event.uri)
     # A file that feeds several pipelines gives each a function's time of its own.
     for run in runs[1:]:
         announce(services, run)
@@ -47,7 +50,7 @@ def _on_upload(services: Services, event: FileUploaded) -> None:
 def _on_tick(services: Services) -> None:
     """One duty that fails does not keep the others from their turn."""
     failures = []
-    for duty in (_dispatch_and_poll, sweep_runs, sweep_uploads, _poll_tables, outbox.tick):
+    for duty in (_dispatch_and_poll, sweep_runs, sweep_uploads, report_late_files, _poll_tables, outbox.tick):
         try:
             duty(services)
         except Exception as error:

@@ -1,23 +1,15 @@
 """Turns an upload into stored runs."""
 
-import hashlib
 import itertools
-import json
 
 from dropscore.config.pipeline import Output
-from dropscore.engine.routing import Route, is_data
+from dropscore.engine.markers import files_of
+from dropscore.engine.routing import Route
 from dropscore.events import RunChanged, Topic
 from dropscore.ports import ObjectInfo
 from dropscore.services import Services
-from dropscore.state.index import active_key, get_run, run_key
+from dropscore.state.index import active_key, get_run, run_id, run_key
 from dropscore.state.runs import Moment, Run, SourceFile, SourceVersion, Status
-
-MAX_FILES_IN_DROP = 10_000
-
-
-def run_id(deployment: str, pipeline: str, source_uri: str, version: str, revision: int) -> str:
-    identity = json.dumps([deployment, pipeline, source_uri, version, revision])
-    return f"{pipeline}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 
 def draft_run(services: Services, pipeline: str, source: SourceVersion, revision: int = 0) -> Run:
@@ -43,11 +35,8 @@ def store_run(services: Services, run: Run) -> Run:
     return services.ledger.create(run_key(run.id), run)
 
 
-def start_run(
-    services: Services, pipeline: str, source: SourceVersion, *, revision: int = 0, backfill: bool = False
-) -> Run:
-    run = draft_run(services, pipeline, source, revision)
-    run.backfill = backfill
+def start_run(services: Services, pipeline: str, source: SourceVersion) -> Run:
+    run = draft_run(services, pipeline, source)
     return get_run(services.ledger, run.id) or store_run(services, run)
 
 
@@ -87,32 +76,14 @@ def admit(services: Services, route: Route, uri: str, generation: int) -> Run:
 
 
 def describe_upload(services: Services, route: Route, upload: ObjectInfo) -> SourceVersion:
-    files = _marked_files(services, route, upload) if route.source_uri.endswith("/") else [upload]
+    settings, marked = services.config.pipelines[route.pipeline].source, route.source_uri.endswith("/")
+    files = files_of(services.store, settings, route.watched, route.source_uri) if marked else [upload]
     return SourceVersion(
         uri=route.source_uri,
         version=str(upload.generation),
         time=upload.created,
         files=[SourceFile(uri=file.uri, generation=file.generation, size=file.size) for file in files],
     )
-
-
-def _marked_files(services: Services, route: Route, marker: ObjectInfo) -> list[ObjectInfo]:
-    """The data below the marker's folder when it came, but for folders with a marker of their own."""
-    source = services.config.pipelines[route.pipeline].source
-    found = list(services.store.list(route.source_uri))
-    other_drops = tuple(
-        info.uri.rpartition("/")[0] + "/"
-        for info in found
-        if info.uri.endswith(f"/{source.marker}") and info.uri != marker.uri
-    )
-    return [
-        info
-        for info in found
-        if info.size
-        and info.created <= marker.created
-        and not info.uri.startswith(other_drops)
-        and is_data(source, info.uri.removeprefix(route.watched))
-    ][: MAX_FILES_IN_DROP + 1]
 
 
 def topic_of(run: Run) -> Topic:

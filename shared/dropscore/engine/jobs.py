@@ -14,7 +14,7 @@ from dropscore.planning.retries import back_off
 from dropscore.planning.throughput import Throughput, learn, throughput_key
 from dropscore.services import Services
 from dropscore.state.dispatch import Dispatcher, Spend
-from dropscore.state.index import get_job, job_key, run_key
+from dropscore.state.index import PAUSED, get_job, job_key, run_key
 from dropscore.state.jobs import Job, JobInput, JobReport, JobState, Stop
 from dropscore.state.leases import Claim
 from dropscore.state.runs import JobUse, Run, Status
@@ -117,6 +117,8 @@ class JobKeeper:
         elif job.creates - job.throttles >= _MAX_UNCLEAR_CREATES:
             reason = f"Vertex AI gave no answer to {_MAX_UNCLEAR_CREATES} requests for a job. Retry it later."
             self._stop(job, Stop(reason=reason, fault="platform"))
+        elif self._services.ledger.has(PAUSED + job.spec.pipeline):
+            log("job_waits_for_resume")
         elif (job.create_after or job.planned_at) <= self._now() and self.may_create:
             self._call_create(job)
 

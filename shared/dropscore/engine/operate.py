@@ -3,16 +3,15 @@
 import re
 
 from dropscore.engine.intake import announce, draft_run, next_revision, store_run
+from dropscore.engine.repeats import overtaken_by, readable_source
+from dropscore.engine.scoring import absorb_jobs
+from dropscore.engine.takeover import should_start_over, take_over
 from dropscore.engine.transitions import end, move, reopen, wind_up
-from dropscore.engine.versions import scoring_terms
 from dropscore.errors import UsageError
 from dropscore.events import Ticked
-from dropscore.planning.retries import FEW_INSTANCES
 from dropscore.services import Services
-from dropscore.state.index import PAUSED, get_run, job_key
-from dropscore.state.jobs import Job
-from dropscore.state.leases import revoke
-from dropscore.state.runs import JobUse, Moment, Round, Run, Status, Verdict
+from dropscore.state.index import PAUSED, RESUMED, get_run
+from dropscore.state.runs import Run, SourceVersion, Status, Verdict
 
 
 def require_run(services: Services, run_id: str) -> Run:
@@ -27,6 +26,8 @@ def pause(services: Services, pipeline: str) -> None:
 
 
 def resume(services: Services, pipeline: str) -> None:
+    # Its time tells the sweep that the runs have not been waiting on anything else.
+    services.store.write(services.ledger.root + RESUMED + pipeline, b"")
     services.ledger.remove(PAUSED + pipeline)
     services.queue.publish("ticks", Ticked(nudge=True))
 
@@ -68,7 +69,7 @@ def cancel(services: Services, run_id: str) -> Run:
 def retry(services: Services, run_id: str) -> Run:
     """Start the next revision of a run, and return it. Asking again returns the same one."""
     old = require_run(services, run_id)
-    if old.status == Status.HELD and old.exposed:
+    if old.verdict and old.verdict.hold == "output":
         return release(services, run_id)
     successor = get_run(services.ledger, old.successor) if old.successor else None
     if successor and successor.retries == old.id:
@@ -77,10 +78,15 @@ def retry(services: Services, run_id: str) -> Run:
     if old.pipeline not in services.config.pipelines:
         raise UsageError(f"The configuration no longer has pipeline {old.pipeline}; put it back to retry.")
 
-    new = draft_run(services, old.pipeline, old.source, next_revision(services, old.pipeline, old.source))
-    new.retries, new.continues, new.backfill, new.requested = old.id, old.lineage, old.backfill, True
-    if _keeps_parts(services, old, new):
-        _take_over(services, old, new)
+    if other := overtaken_by(services, old):
+        raise UsageError(f"Run {other} has since taken the rows of {old.id}, so there is nothing to retry.")
+
+    old = absorb_jobs(services, old)
+    readable = readable_source(services, old)
+    new = _next_try(services, old, readable or old.source)
+    if old.parts and not (readable and should_start_over(services, old, new)):
+        new = _next_try(services, old, old.source)
+        take_over(services, old, new)
 
     def step_aside(run: Run) -> None:
         if run.timeline != old.timeline or run.successor not in (old.successor, new.id):
@@ -93,6 +99,13 @@ def retry(services: Services, run_id: str) -> Run:
     reopen(services, old.id, step_aside)
     new = store_run(services, new)
     announce(services, new)
+    return new
+
+
+def _next_try(services: Services, old: Run, source: SourceVersion) -> Run:
+    new = draft_run(services, old.pipeline, source, next_revision(services, old.pipeline, source))
+    new.retries, new.continues, new.requested = old.id, old.lineage, True
+    new.backfill, new.adds_files = old.backfill, old.adds_files
     return new
 
 
@@ -112,62 +125,3 @@ def _require_retryable(run: Run, *, has_successor: bool) -> None:
     else:
         return
     raise UsageError(f"Run {run.id} {problem}.")
-
-
-def _keeps_parts(services: Services, old: Run, new: Run) -> bool:
-    """Starting over takes today's features and model, but must never pay again for a usable score."""
-    if not old.parts:
-        return False
-    source_is_there = all(services.store.stat(file.uri, file.generation) for file in old.source.files)
-    if old.status == Status.PUBLISHED or old.adds_missing_rows or _open_jobs(old) or not source_is_there:
-        return True
-    if not any(part.answers for part in old.parts):
-        return False
-    if old.assembled is None or (old.assembled.scored and not old.assembled.suspect):
-        return True
-    # The answers were of no use. The same model would give the same again, but today's rule may take them.
-    today = services.batch.resolve_model(new.settings)
-    asked_the_same = (new.settings.features, new.settings.model) == (
-        old.settings.features,
-        old.settings.model,
-    )
-    return asked_the_same and today.version is not None and today == old.model
-
-
-def _open_jobs(run: Run) -> list[JobUse]:
-    carrying = {part.job_id for part in run.parts}
-    return [use for use in run.jobs if use.job_id in carrying]
-
-
-def _take_over(services: Services, old: Run, new: Run) -> None:
-    assert old.prepared is not None
-    adds_rows = old.status == Status.PUBLISHED or old.adds_missing_rows
-    # What shaped the instances is fixed; so is the type of scores that are already out.
-    changeable = ("job", "max_failed") if adds_rows else ("job", "max_failed", "prediction")
-    new.settings = old.settings.model_copy(update={key: getattr(new.settings, key) for key in changeable})
-    new.fingerprint = old.fingerprint if scoring_terms(new.settings) == scoring_terms(old.settings) else None
-    new.staging, new.output, new.model = old.staging, old.output, old.model
-    new.prepared = old.prepared.model_copy(deep=True)
-    if old.status == Status.PUBLISHED and old.assembled:
-        new.prepared.parts = [part for part in new.parts if part.unanswered]
-        new.prepared.received, new.prepared.rejected = old.assembled.failed, 0
-        new.prepared.rejects, new.prepared.reasons = [], []
-        new.adds_missing_rows = True
-        for part in new.parts:
-            part.published_answers = len(part.answers)
-    else:
-        new.adds_missing_rows = old.adds_missing_rows
-
-    rows_failed = old.shortfall is not None and old.shortfall.hold == "failed_rows"
-    batch_size = 1 if rows_failed and old.unanswered <= FEW_INSTANCES else None
-    new.round = Round(not_before=new.created_at, batch_size=batch_size)
-    new.timeline = [Moment(at=new.created_at, status=Status.QUEUED)]
-    for use in _open_jobs(old):
-        services.ledger.change(Job, job_key(use.job_id), _read_again)
-        new.jobs.append(JobUse(round=0, **use.model_dump(include={"job_id", "instances", "share", "sizing"})))
-
-
-def _read_again(job: Job) -> None:
-    if job.stop and job.report and not job.reread:
-        job.stop, job.collected, job.reread = None, None, True
-        revoke(job)

@@ -2,11 +2,11 @@
 
 from datetime import timedelta
 
-from dropscore.engine import versions
-from dropscore.engine.intake import MAX_FILES_IN_DROP
+from dropscore.engine import operate, repeats
+from dropscore.engine.markers import MAX_FILES_IN_DROP, pin_files
 from dropscore.engine.rows import hand_off_if_heavy, run_step, work_on
 from dropscore.engine.transitions import end, move, wind_up
-from dropscore.errors import NotFound, Pending, Refusal
+from dropscore.errors import NotFound, Pending, Refusal, UsageError
 from dropscore.events import RunChanged
 from dropscore.planning.locations import check_locations
 from dropscore.planning.verdicts import judge_input
@@ -34,7 +34,7 @@ def prepare(services: Services, claim: Claim[Run]) -> None:
     def apply(run: Run) -> None:
         now = services.clock.now()
         run.source, run.continues, run.successor = draft.source, draft.continues, draft.successor
-        run.model, run.fingerprint = draft.model, draft.fingerprint
+        run.model, run.fingerprint, run.adds_files = draft.model, draft.fingerprint, draft.adds_files
         if isinstance(outcome, Verdict):
             end(run, outcome, now)
             return
@@ -58,22 +58,33 @@ def _examine(services: Services, claim: Claim[Run], run: Run) -> Prepared | Verd
             fault="platform",
             reason=f"Preparing the source stopped its worker {run.deaths} times. Read the function's logs.",
         )
+    if run.source.is_folder and not run.requested and not run.backfill:
+        pin_files(services, run)
     if not run.source.window:
         _check_files(services, run)
     run.model = run.model or services.batch.resolve_model(run.settings)
     _check_locations(services, run)
     if not run.source.window and not run.smoke:
-        run.fingerprint = run.fingerprint or versions.fingerprint(services, run)
-        if earlier := versions.register(services, run):
-            run.successor = earlier
-            reason = f"Run {earlier} already covers this source as it now is. Nothing was spent."
-            return Verdict(status=Status.SUPERSEDED, reason=reason)
+        run.fingerprint = run.fingerprint or repeats.fingerprint(services, run)
+        if earlier := repeats.register(services, run):
+            return _give_way(services, run, earlier)
     weight = sum(
         file.size * (1 if file.uri.lower().endswith(_PLAIN_SUFFIXES) else _PACKED_WEIGHT)
         for file in run.source.files
     )
     hand_off_if_heavy(services, claim, weight, RunChanged(run_id=run.id, topic="uploads"))
     return work_on(services, run).prepare(run, run_step(services, claim, "prepare"))
+
+
+def _give_way(services: Services, run: Run, earlier: Run) -> Verdict:
+    # Sending the same bytes again is how a supplier asks for a retry.
+    if earlier.status in (Status.FAILED, Status.CANCELLED) and earlier.fingerprint == run.fingerprint:
+        try:
+            earlier = operate.retry(services, earlier.id)
+        except UsageError as error:
+            raise Refusal(str(error), fault="platform") from error
+    run.successor = earlier.id
+    return Verdict(status=Status.SUPERSEDED, reason=f"Run {earlier.id} covers this source as it now is.")
 
 
 def _check_files(services: Services, run: Run) -> None:
@@ -107,9 +118,14 @@ def _check_locations(services: Services, run: Run) -> None:
 
 
 def _vanished(services: Services, run: Run) -> Verdict:
-    marker = run.settings.source.marker if run.source.uri.endswith("/") else None
-    live = services.store.stat(run.source.uri + (marker or ""))
-    if live and str(live.generation) != run.source.version:
+    folder = run.source.is_folder
+    live = services.store.stat(run.source.uri + (run.settings.source.marker or "") * folder)
+    # A newer marker's run may have left these files to the run that this one retries.
+    if live and str(live.generation) != run.source.version and not (folder and run.retries):
         return Verdict(status=Status.SUPERSEDED, reason="The source was overwritten before it could be read.")
-    reason = "The source was deleted before it could be read. Send it again."
+    reason = (
+        "Part of the drop was changed or deleted before it could be read. Write its marker again."
+        if folder
+        else "The source was deleted before it could be read. Send it again."
+    )
     return Verdict(status=Status.FAILED, fault="supplier", reason=reason)

@@ -90,7 +90,7 @@ def _expose(services: Services, claim: Claim[Run]) -> datetime:
 
 
 def _broken_off(run: Run, reason: str) -> Verdict:
-    if run.exposed:
+    if run.verdict and run.verdict.status == Status.PUBLISHED:
         # Some scores may be out already, so only this same run may finish the job.
         return Verdict(status=Status.HELD, hold="output", fault="platform", reason=reason)
     return run.verdict or Verdict(status=Status.FAILED, fault="platform", reason=reason)

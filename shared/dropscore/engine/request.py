@@ -3,36 +3,42 @@
 from collections.abc import Iterator
 
 from dropscore.engine import operate, versions
-from dropscore.engine.intake import announce, draft_run, next_revision, run_id, store_run
+from dropscore.engine.intake import draft_run, next_revision, store_run
+from dropscore.engine.repeats import fingerprint, overtaken_by
 from dropscore.services import Services
-from dropscore.state.index import get_run
+from dropscore.state.index import run_id
 from dropscore.state.jobs import ModelVersion
 from dropscore.state.receipts import published_scores
 from dropscore.state.runs import Run, SourceVersion, Status
 
 
-def request_run(
+def request_runs(
     services: Services, pipeline: str, source: SourceVersion, model: ModelVersion, *, again: bool = True
-) -> Run:
-    """Without `again`, a finished run of this very upload stands even if its model has no version."""
+) -> list[Run]:
+    """The run for the source, then any retries that added its missing rows.
+
+    Without `again`, a finished run of this very upload stands even if its model has no version.
+    """
     draft = draft_run(services, pipeline, source, next_revision(services, pipeline, source))
     draft.model, draft.requested = model, True
-    draft.fingerprint = versions.fingerprint(services, draft)
+    draft.fingerprint = fingerprint(services, draft)
     earlier = next((run for run in _earlier_runs(services, draft) if _is_same_work(run, draft)), None)
     if earlier is None:
-        run = store_run(services, draft)
-    elif earlier.status in (Status.FAILED, Status.CANCELLED):
-        run = operate.retry(services, earlier.id)
-    elif not earlier.settled or (not again and earlier.source.version == source.version):
-        run = earlier
-    elif _still_answers(services, earlier):
-        run = earlier
-        if run.status == Status.PUBLISHED and run.source.version != source.version:
-            versions.record_published(services, run, source)
-    else:
-        run = store_run(services, draft)
-    announce(services, run)
-    return run
+        return [store_run(services, draft)]
+    if earlier.status in (Status.FAILED, Status.CANCELLED):
+        overtaken = overtaken_by(services, earlier)
+        return [store_run(services, draft) if overtaken else operate.retry(services, earlier.id)]
+    if not earlier.settled or (not again and earlier.source.version == source.version):
+        return [earlier]
+    if not _still_answers(services, earlier):
+        return [store_run(services, draft)]
+
+    runs = [earlier]
+    if earlier.status == Status.PUBLISHED:
+        versions.record_published(services, earlier, draft)
+    while runs[-1].successor and (retry := versions.last_try(services, runs[-1].successor)):
+        runs.append(retry)
+    return runs
 
 
 def _earlier_runs(services: Services, draft: Run) -> Iterator[Run]:
@@ -43,10 +49,7 @@ def _earlier_runs(services: Services, draft: Run) -> Iterator[Run]:
         run_id(deployment, draft.pipeline, source.uri, source.version, n) for n in range(draft.revision)
     ]
     for identifier in reversed([version.run_id for version in history.versions] + revisions):
-        run = get_run(services.ledger, identifier)
-        while run and run.successor and (retry := get_run(services.ledger, run.successor)):
-            run = retry if retry.retries == run.id else None
-        if run:
+        if (run := versions.last_try(services, identifier)) and not run.adds_missing_rows:
             yield run
 
 

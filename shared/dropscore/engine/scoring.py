@@ -36,7 +36,8 @@ def absorb_jobs(services: Services, run: Run) -> Run:
     collected = {job.id: job for job in jobs if job.collected is not None}
 
     def absorb(run: Run) -> None:
-        if not is_scoring(run):
+        # A cancelled run keeps what its job had done, for a retry.
+        if not is_scoring(run) and (run.status != Status.CANCELLED or run.successor):
             return
         for use in run.jobs:
             if not use.ended and use.job_id in collected:

@@ -30,6 +30,8 @@ def settle(services: Services, claim: Claim[Run]) -> None:
         try:
             _finish(services, run)
         except Refusal as refusal:
+            if services.sole_worker:
+                raise
             # The run stays active, so the sweep reports it as stuck if nobody grants the permission.
             log("settling_refused", level=logging.ERROR, reason=refusal.reason)
             raise Pending(_REFUSED_WAIT_SECONDS) from refusal

@@ -14,7 +14,7 @@ from dropscore.logs import log
 from dropscore.ports import ObjectInfo
 from dropscore.services import Services
 from dropscore.state.dispatch import DISPATCHER, Dispatcher
-from dropscore.state.index import ACTIVE, get_run, paused_pipelines, run_key
+from dropscore.state.index import ACTIVE, RESUMED, get_run, paused_pipelines, run_key
 from dropscore.state.records import Data, Record
 from dropscore.state.runs import Run, Status
 from dropscore.state.tickets import Ticket
@@ -59,9 +59,9 @@ def sweep_runs(services: Services) -> None:
         for marker in page:
             try:
                 _check_run(services, marker, active_jobs, paused)
-            except (UsageError, ValueError) as error:
+            except UsageError as error:
                 # One record that cannot be read must not hide the runs after it.
-                log("record_unreadable", level=logging.ERROR, marker=marker.uri, error=type(error).__name__)
+                log("record_unreadable", level=logging.ERROR, marker=marker.uri, reason=str(error))
     after = page[-1].uri if len(page) == _RUNS_PER_TICK else None
     if after != cursor.after:
         ledger.change(
@@ -81,9 +81,9 @@ def _check_run(services: Services, marker: ObjectInfo, active_jobs: set[str], pa
     if run.settled:
         services.store.delete(marker.uri)
         return
-    if run.lease and run.lease.until > now:
+    if run.lease and run.lease.until > now and not services.sole_worker:
         return
-    if run.pipeline not in paused and _stuck_reason(run, now):
+    if run.pipeline not in paused and _stuck_reason(run, now) and not _was_paused(services, run, now):
         run = services.ledger.change(Run, run_key(run_id), lambda latest: _report_stuck(latest, now))
     if run.alerts or not _is_waiting(services, run, active_jobs, now):
         announce(services, run)
@@ -99,15 +99,22 @@ def _is_waiting(services: Services, run: Run, active_jobs: set[str], now: dateti
     return services.ledger.has(Ticket.of(run).key) if run.unsent else bool(outstanding)
 
 
+def _was_paused(services: Services, run: Run, now: datetime) -> bool:
+    resumed = services.store.stat(services.ledger.root + RESUMED + run.pipeline)
+    return resumed is not None and now - resumed.created <= _PATIENCE
+
+
 def _stuck_reason(run: Run, now: datetime) -> str | None:
     if run.stuck or run.smoke or (run.backfill and run.unsent):
         return None
-    # Time spent held, or at rest, was a person's.
+    # Time spent held was a person's. Waiting for quota goes round between queued and scoring.
     pairs = zip(run.timeline, run.timeline[1:], strict=False)
     since = max([run.created_at, *(after.at for before, after in pairs if not before.status.working)])
-    expected = sum(use.sizing.minutes for use in run.jobs if use.answered or not use.ended)
-    waited = now - (since if run.status.working else run.changed_at)
-    if waited <= _PATIENCE + timedelta(minutes=2 * expected if run.status.working else 0):
+    waited = now - (since if run.status == Status.QUEUED and run.round.quota_retries else run.changed_at)
+    expected = max(
+        (use.sizing.minutes for use in run.jobs if not use.ended and run.status.working), default=0
+    )
+    if waited <= _PATIENCE + timedelta(minutes=2 * expected):
         return None
     hours = f"{waited / timedelta(hours=1):.1f} hours"
     if run.status == Status.QUEUED:

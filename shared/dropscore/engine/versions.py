@@ -1,23 +1,20 @@
-"""The versions of one source: which repeat the one before, and whose scores are current."""
+"""The versions of one source, and whose scores are current."""
 
-import hashlib
 import json
 from contextlib import suppress
 
 from pydantic import AwareDatetime, Field
 
-from dropscore.config.pipeline import Pipeline
 from dropscore.engine.transitions import end, reopen
-from dropscore.errors import Conflict, Pending
+from dropscore.errors import Conflict
 from dropscore.ports import ABSENT
 from dropscore.services import Services
 from dropscore.state.index import get_run, source_hash
 from dropscore.state.receipts import published_scores, receipt_uri
 from dropscore.state.records import FORMAT, Data, Record
-from dropscore.state.runs import Run, SourceVersion, Status, Verdict
+from dropscore.state.runs import Run, Status, Verdict
 
 _REMEMBERED_VERSIONS = 100
-_STANDING = (Status.QUEUED, Status.SCORING, Status.PUBLISHING, Status.PUBLISHED, Status.HELD)
 
 
 class Version(Data):
@@ -27,9 +24,22 @@ class Version(Data):
     revision: int
     lineage: str
     fingerprint: str | None
+    adds_files: bool = False
     # The earlier run that already covers it.
     repeats: str | None = None
     published: bool = False
+
+    @classmethod
+    def of(cls, run: Run) -> "Version":
+        return cls(
+            run_id=run.id,
+            time=run.source.time,
+            generation=0 if run.source.window else int(run.source.version),
+            revision=run.revision,
+            lineage=run.lineage,
+            fingerprint=run.fingerprint,
+            adds_files=run.adds_files,
+        )
 
     @property
     def order(self) -> tuple[AwareDatetime, int, int]:
@@ -40,9 +50,16 @@ class SourceHistory(Record):
     versions: list[Version] = Field(default_factory=list)
 
     @property
+    def newest(self) -> Version | None:
+        """The latest published version of the whole source. Added files alone do not make one."""
+        return next(
+            (each for each in reversed(self.versions) if each.published and not each.adds_files), None
+        )
+
+    @property
     def current(self) -> list[Version]:
-        published = [version for version in self.versions if version.published]
-        return [version for version in published if version.lineage == published[-1].lineage]
+        lineage = self.newest and self.newest.lineage
+        return [each for each in self.versions if each.published and each.lineage == lineage]
 
     def put(self, version: Version) -> None:
         others = [other for other in self.versions if other.run_id != version.run_id]
@@ -51,129 +68,56 @@ class SourceHistory(Record):
         self.versions = [each for each in self.versions if each.lineage in kept]
 
 
-def _key(pipeline: str, source_uri: str) -> str:
+def history_key(pipeline: str, source_uri: str) -> str:
     return f"sources/{pipeline}/{source_hash(source_uri)}.json"
 
 
-def _version_of(run: Run, source: SourceVersion | None = None) -> Version:
-    source = source or run.source
-    return Version(
-        run_id=run.id,
-        time=source.time,
-        generation=0 if source.window else int(source.version),
-        revision=run.revision,
-        lineage=run.lineage,
-        fingerprint=run.fingerprint,
-    )
-
-
 def history_of(services: Services, pipeline: str, source_uri: str) -> SourceHistory:
-    return services.ledger.get(SourceHistory, _key(pipeline, source_uri)) or SourceHistory()
+    return services.ledger.get(SourceHistory, history_key(pipeline, source_uri)) or SourceHistory()
 
 
-def fingerprint(services: Services, run: Run) -> str:
-    """Raises NotFound if the source has gone."""
-    digests = [services.store.digest(file.uri, file.generation) for file in run.source.files]
-    model = run.model and (run.model.version or run.model.name, run.model.region and run.model.name)
-    return hashlib.sha256(json.dumps([digests, scoring_terms(run.settings), model]).encode()).hexdigest()
-
-
-def scoring_terms(settings: Pipeline) -> str:
-    """The settings that shape a run's results. How its jobs are sized or where they run does not."""
-    shaping = {"parameters", "explanation", "monitoring"}
-    return settings.model_dump_json(
-        exclude={"expect": True, "model": {"name"}, "job": set(type(settings.job).model_fields) - shaping}
-    )
-
-
-def register(services: Services, run: Run) -> str | None:
-    """Enter a run in its source's history, and return the run that makes it needless, if one does.
-
-    Where files were added to a marked folder, `run` is cut down to the new ones.
-    """
-    whole, repeats = run.source, None
-
-    def enter(history: SourceHistory) -> None:
-        nonlocal repeats
-        run.source = whole
-        adds_files = whole.uri.endswith("/") and run.revision == 0
-        repeats = _covering_run(services, run, history) if adds_files or not run.requested else None
-        history.put(_version_of(run).model_copy(update={"repeats": repeats}))
-
-    services.ledger.change(SourceHistory, _key(run.pipeline, run.source.uri), enter, default=SourceHistory)
-    return repeats
-
-
-def _covering_run(services: Services, run: Run, history: SourceHistory) -> str | None:
-    order = _version_of(run).order
-    others = [version for version in history.versions if version.run_id != run.id]
-    # Scoring this version now would put it ahead of the run that stands for a newer one.
-    if newer := next((each.repeats for each in others if each.order > order and each.repeats), None):
-        return newer
-    earlier = [version for version in others if version.order < order]
-    before = _standing_run(services, earlier[-1].repeats or earlier[-1].run_id) if earlier else None
-    if before is None:
-        return None
-    pinned = run.model is not None and run.model.version is not None
-    if (
-        pinned
-        and earlier[-1].fingerprint == run.fingerprint
-        and before.prepared
-        and before.prepared.repeatable
-    ):
-        return before.id
-
-    if run.source.uri.endswith("/") and run.revision == 0:
-        members = (_standing_run(services, each.run_id) for each in earlier if each.lineage == before.lineage)
-        covered = {(file.uri, file.generation) for each in members if each for file in each.source.files}
-        added = [file for file in run.source.files if (file.uri, file.generation) not in covered]
-        if len(run.source.files) - len(added) == len(covered):
-            if not added:
-                return before.id
-            run.source = run.source.model_copy(update={"files": added})
-            run.continues = before.lineage
-    return None
-
-
-def _standing_run(services: Services, run_id: str) -> Run | None:
-    """The run, or the retry in its place, if its rows are scored or on their way."""
+def last_try(services: Services, run_id: str) -> Run | None:
+    """The run, or the retry that has taken its place. A published run keeps its own."""
     run = get_run(services.ledger, run_id)
-    if run is None:
-        return None
-    if run.status == Status.PREPARING:
-        raise Pending(30)
-    if run.status in _STANDING and (run.verdict is None or run.verdict.status in _STANDING):
+    if run is None or run.successor is None or run.status == Status.PUBLISHED:
         return run
-    retry = get_run(services.ledger, run.successor) if run.successor else None
-    return _standing_run(services, retry.id) if retry and retry.retries == run.id else None
+    retry = get_run(services.ledger, run.successor)
+    return last_try(services, retry.id) if retry and retry.retries == run.id else run
 
 
 def replacement_of(services: Services, run: Run) -> str | None:
     """Under `on_overwrite: replace`, the newer run that has already published."""
     if not run.versioned or run.settings.source.on_overwrite != "replace":
         return None
-    current = history_of(services, run.pipeline, run.source.uri).current
-    if current and current[-1].lineage != run.lineage and current[-1].order > _version_of(run).order:
-        return current[-1].run_id
-    return None
+    newest = history_of(services, run.pipeline, run.source.uri).newest
+    outdated = newest and newest.lineage != run.lineage and newest.order > Version.of(run).order
+    return newest.run_id if newest and outdated else None
 
 
 def replaced_by(successor: str) -> Verdict:
     return Verdict(status=Status.SUPERSEDED, reason=f"Run {successor} scored a newer version of the source.")
 
 
-def record_published(services: Services, run: Run, source: SourceVersion | None = None) -> None:
-    """Make a run's scores current unless newer ones are. `source` is a later upload of the same bytes."""
-    version = _version_of(run, source).model_copy(update={"published": True})
-    key = _key(run.pipeline, run.source.uri)
+def record_published(services: Services, run: Run, repeat: Run | None = None) -> None:
+    """Make a run's scores current unless newer ones are. A `repeat` of its source makes them as new as that."""
+    version = Version.of(repeat or run)
+    version.run_id, version.lineage, version.adds_files = run.id, run.lineage, run.adds_files
+    version.published = True
+    key = history_key(run.pipeline, run.source.uri)
     history = services.ledger.change(
         SourceHistory, key, lambda each: each.put(version), default=SourceHistory
     )
+    newest = history.newest
+    if newest is None:
+        return
     _write_current(services, run)
     if run.settings.source.on_overwrite != "replace":
         return
-    newest = history.current[-1]
-    outdated = [each for each in history.versions if each.published and each.lineage != newest.lineage]
+    outdated = [
+        each
+        for each in history.versions
+        if each.published and each.lineage != newest.lineage and each.order < newest.order
+    ]
 
     def supersede(old: Run) -> None:
         if old.status == Status.PUBLISHED:

@@ -91,18 +91,16 @@ def could_overspend(limits: Limits, state: Dispatcher, slot: Slot, now: datetime
     """
     slow_starts = (each.spend(each.replicas * _SLOW_START_HOURS) for each in [*state.slots, slot])
     worst = sum(slow_starts, state.committed(now) + slot.spend(slot.node_hours))
-    return bool(state.slots) and over_daily_budget(limits, worst) is not None
+    return bool(state.slots) and over_daily_budget(limits, worst, backfill=slot.backfill) is not None
 
 
-def over_daily_budget(limits: Limits, total: Spend) -> str | None:
-    if total.usd > limits.daily_usd:
-        return (
-            f"Today's jobs would cost about ${total.usd:,.2f}, over "
-            f"limits.daily_usd of ${limits.daily_usd:,.2f}."
-        )
-    if total.node_hours > limits.daily_node_hours:
+def over_daily_budget(limits: Limits, total: Spend, *, backfill: bool) -> str | None:
+    share, over = (1 - _LIVE_SHARE, "the three quarters that backfills may take of ") if backfill else (1, "")
+    if total.usd > limits.daily_usd * share:
+        return f"Today's jobs would cost about ${total.usd:,.2f}, over {over}limits.daily_usd (${limits.daily_usd:,g})."
+    if total.node_hours > limits.daily_node_hours * share:
         return (
             f"Today's jobs would take about {total.node_hours:,.1f} node hours, over "
-            f"limits.daily_node_hours of {limits.daily_node_hours:,g}."
+            f"{over}limits.daily_node_hours ({limits.daily_node_hours:,g})."
         )
     return None

@@ -26,6 +26,7 @@ class _Setback(Enum):
     ROWS = "the job ran, and some requests failed"
     TRANSIENT = "the job broke off"
     QUOTA = "there was no room for the job"
+    SHARED = "the job failed for good, perhaps over another run's rows"
 
 
 def back_off(first_seconds: float, times: int) -> timedelta:
@@ -41,6 +42,9 @@ def after_round(run: Run, now: datetime, back_off_seconds: float) -> Round | Ver
             return setback
 
     following = run.round.model_copy(update={"number": run.round.number + 1, "not_before": now})
+    if _Setback.SHARED in setbacks:
+        following.alone = True
+        return following
     if _Setback.QUOTA in setbacks:
         if following.quota_retries >= _MAX_QUOTA_RETRIES:
             return _failed(
@@ -121,6 +125,8 @@ def _setback(use: JobUse) -> _Setback | Verdict:
         return _Setback.ROWS
     if use.cause:
         return _failed(use.cause, "model")
+    if use.share < 1 and use.error_code not in _PLATFORM_CODES:
+        return _Setback.SHARED
     fault: Fault = "platform" if use.error_code in _PLATFORM_CODES else "model"
     return _failed(f"The job failed with error code {use.error_code}.", fault, use.error_message)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import json
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
@@ -11,8 +12,14 @@ from dropscore.state.runs import Run, Status
 
 ACTIVE = "active/"
 PAUSED = "paused/"
+RESUMED = "resumed/"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_MICROSECOND = 10**17 - 1
+
+
+def run_id(deployment: str, pipeline: str, source_uri: str, version: str, revision: int) -> str:
+    identity = json.dumps([deployment, pipeline, source_uri, version, revision])
+    return f"{pipeline}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 
 def run_key(run_id: str) -> str:
@@ -59,6 +66,13 @@ def paused_pipelines(ledger: Ledger) -> set[str]:
     return set(ledger.names(PAUSED))
 
 
+def active_runs(ledger: Ledger, pipeline: str | None = None) -> list[Run]:
+    """Oldest first. One that has just settled may be among them."""
+    names = {name.partition(".")[0] for name in ledger.names(ACTIVE)}
+    runs = (get_run(ledger, name) for name in names if pipeline in (None, pipeline_of(name)))
+    return sorted(filter(None, runs), key=lambda run: run.created_at)
+
+
 def find_runs(
     ledger: Ledger,
     *,
@@ -79,11 +93,7 @@ def find_runs(
             if pipeline in (None, pipeline_of(run_id)) and exact_source in (None, hashed):
                 yield countdown, run_id
 
-    active = {
-        run.id: run
-        for run_id in {name.partition(".")[0] for name in ledger.names(ACTIVE)}
-        if pipeline in (None, pipeline_of(run_id)) and (run := get_run(ledger, run_id))
-    }
+    active = {run.id: run for run in active_runs(ledger, pipeline)}
     entries = heapq.merge(
         sorted((_countdown(run.created_at), run.id) for run in active.values()),
         *(history(ended) for ended in Status if not ended.working and status in (None, ended)),

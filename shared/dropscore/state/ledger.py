@@ -4,11 +4,9 @@ import secrets
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-import orjson
-
 from dropscore.errors import Conflict, NotFound, Throttled, Unavailable, UsageError
 from dropscore.ports import ABSENT, Clock, Store
-from dropscore.state.records import FORMAT, Record
+from dropscore.state.records import FORMAT, Data, Record
 
 R = TypeVar("R", bound=Record)
 
@@ -83,16 +81,26 @@ class Ledger:
         """The keys below a folder, in order and without the folder."""
         prefix = self.root + folder
         for info in self._store.list(prefix, after=prefix + after if after else None, limit=limit):
-            yield info.uri.removeprefix(prefix)
+            # File managers leave hidden files in folders that someone has looked at.
+            if not info.uri.rpartition("/")[2].startswith("."):
+                yield info.uri.removeprefix(prefix)
 
     def _read(self, kind: type[R], key: str) -> tuple[R | None, int]:
         stored = self._store.read(self.root + key)
         if stored is None:
             return None, ABSENT
-        fields = orjson.loads(stored.data)
-        if fields["format"] > FORMAT:
+        try:
+            written_as = _Header.model_validate_json(stored.data).format
+            if written_as <= FORMAT:
+                return kind.model_validate_json(stored.data), stored.generation
+        except ValueError:
             raise UsageError(
-                f"{self.root}{key} has format {fields['format']}, and this release reads up to {FORMAT}; "
-                "upgrade dropscore."
-            )
-        return kind.model_validate_json(stored.data), stored.generation
+                f"The record {self.root}{key} is damaged; restore it, or move it away."
+            ) from None
+        raise UsageError(
+            f"{self.root}{key} has format {written_as}, and this release reads up to {FORMAT}; upgrade dropscore."
+        )
+
+
+class _Header(Data):
+    format: int

@@ -53,6 +53,14 @@ class SourceVersion(Data):
     files: list[SourceFile] = Field(default_factory=list)
     window: Window | None = None
 
+    @property
+    def is_folder(self) -> bool:
+        return self.uri.endswith("/")
+
+    @property
+    def pins(self) -> set[tuple[str, int]]:
+        return {(file.uri, file.generation) for file in self.files}
+
 
 class RejectCount(Data):
     """`reason` is the wording of a rule, with no cell value in it."""
@@ -140,6 +148,8 @@ class Round(Data):
     batch_size: int | None = None
     # A small sample, sent to learn whether the model answers anything at all.
     probe: bool = False
+    # After a shared job failed, to learn whose rows were at fault.
+    alone: bool = False
     not_before: AwareDatetime | None = None
     # Rounds spent so far on missing rows, on failures of the platform, and on waiting for quota.
     row_retries: int = 0
@@ -186,6 +196,8 @@ class Run(Leasable):
     successor: str | None = None
     # It retries a published run, and so holds only the rows that one had no answer for.
     adds_missing_rows: bool = False
+    # It holds only the files that were added to a marked folder.
+    adds_files: bool = False
     # False once a retry has taken over its staging.
     owns_staging: bool = True
     # The first of the runs that between them score the source once: a retry adds the missing rows, and a
@@ -223,6 +235,12 @@ class Run(Leasable):
     @property
     def lineage(self) -> str:
         return self.continues or self.id
+
+    @property
+    def stands(self) -> bool:
+        """Whether its rows are published, or on their way."""
+        ending = self.verdict.status if self.verdict else Status.PUBLISHED
+        return self.prepared is not None and ending in (Status.PUBLISHED, Status.HELD)
 
     @property
     def versioned(self) -> bool:

@@ -13,6 +13,7 @@ from dropscore.adapters.local.queue import LocalQueue
 from dropscore.config.deployment import Config, Limits
 from dropscore.config.pipeline import Output, Pipeline
 from dropscore.engine.handle import handle
+from dropscore.engine.intake import announce
 from dropscore.engine.operate import require_run
 from dropscore.errors import UsageError
 from dropscore.events import AlertRaised, RunChanged, RunFinished, Ticked
@@ -74,6 +75,8 @@ class Laptop:
         """Inside `working`: take the runs to rest, or as far as a paused pipeline lets them go."""
         services = replace(self.services, sole_worker=True, progress=progress)
         waiting = set(run_ids)
+        for run_id in run_ids:
+            announce(services, require_run(services, run_id))
         self._queue.publish("ticks", Ticked())
         while True:
             self._drain(services, run_ids)
