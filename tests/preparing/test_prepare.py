@@ -69,6 +69,13 @@ def test_parts_are_bounded_and_keep_the_order_across_threads(bound, size, monkey
     assert [id for _, id, *_ in staged.rejects] == [f"r{n}" for n in range(1008, 1400, 9)]
 
 
+def test_a_notation_that_shows_late_applies_to_the_parts_before_it(monkeypatch):
+    monkeypatch.setattr(parts, "PART_ROWS", 50)
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 300)
+    staged = stage("n;x\n" + "1;2.000\n" * 300 + "1;1.234,5\n", "features: {x: float}")
+    assert staged.instances == [[2000.0]] * 300 + [[1234.5]]
+
+
 def test_rows_run_on_across_the_files_of_a_drop():
     files = {"0.csv": "id,a\nx,1\n", "1.csv": "", "2.csv": "A;ID\nbad;y\n", "3.jsonl": '{"id": "z", "a": 3}'}
     staged = stage(files, SETTINGS)

@@ -61,7 +61,8 @@ def _read_any(text: pl.Series, date_format: str | None, days: bool) -> pl.Series
 
 
 def _without_clock(text: pl.Series) -> pl.Series:
-    return text.str.replace(_CLOCK, "")
+    # No date is this long, and what is returned is cached.
+    return text.str.replace(_CLOCK, "").str.head(60)
 
 
 def _moment(days: bool) -> pl.Expr:
@@ -106,8 +107,6 @@ def _day(text: str, date_format: str | None) -> date | None:
 
 def _ways(text: str) -> dict[str, date | None]:
     """The days that the text could mean: a `plain` one, one for each order, or a `short` year's unknown."""
-    if len(text) > 40:
-        return {}
     text = _ORDINAL.sub("", _WEEKDAY.sub("", text.lower()))
     found = re.fullmatch(r"([12]\d{3})(\d\d)(\d\d)", text, re.ASCII) or _PIECES.fullmatch(text)
     if found is None:

@@ -123,7 +123,7 @@ def _as_words(text: pl.Series) -> Guess:
         ):
             spellings.setdefault(fold(word), word)
     repeats = 2 * len(spellings) <= len(words) or set(spellings) == {"yes", "no"}
-    if 0 < len(spellings) <= _MOST_CATEGORIES and repeats and max(map(len, spellings)) <= 80:
+    if 1 < len(spellings) <= _MOST_CATEGORIES and repeats and max(map(len, spellings)) <= 80:
         guess.keys["values"] = sorted(spellings.values())
         guess.missing = len(text) - len(words)
     else:
