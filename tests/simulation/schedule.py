@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from unittest.mock import patch
 
 from dropscore.engine import operate
+from dropscore.engine.repeats import overtaken_by
 from dropscore.errors import Unavailable, UsageError
 from dropscore.events import AlertRaised, Ticked
 from dropscore.state.dispatch import DISPATCHER, Dispatcher
@@ -164,7 +165,7 @@ class Schedule:
     def _wants_retry(self, run):
         stopped = run.status in (Status.FAILED, Status.CANCELLED, Status.HELD)
         short = run.status == Status.PUBLISHED and run.unanswered > self.drops[run.source.version].failed
-        return (stopped or short) and not run.successor
+        return (stopped or short) and not run.successor and not overtaken_by(self.world.services, run)
 
     def _check_write(self, uri, data):
         if "/receipts/" in uri and (receipt := json.loads(data))["status"] == "published":

@@ -33,7 +33,7 @@ def uploads_in(services: Services, pipeline: str, watched: str, span: Span) -> I
 
 
 def is_scored(services: Services, pipeline: str, source: SourceVersion, model: ModelVersion) -> bool:
-    """Whether this model version, asked in today's way, has scored every file of the source or is about to."""
+    """Whether this model version, asked in today's way, has scored all of the source or is about to."""
     today = scoring_terms(services.config.pipelines[pipeline], limits=False)
     covered: set[tuple[str, int]] = set()
     for version in history_of(services, pipeline, source.uri).versions:

@@ -45,7 +45,7 @@ def files_of(store: Store, source: Source, watched: str, folder: str) -> list[Ob
 
 
 def pin_files(services: Services, run: Run) -> None:
-    """Fix a run's files once its folder is quiet: a parallel copy can land the marker before the last file."""
+    """Fix a run's files once its folder is quiet, since a parallel copy can land the marker first."""
     source, now = run.settings.source, services.clock.now()
     assert source.uri and source.marker
     marker = services.store.stat(run.source.uri + source.marker)

@@ -99,7 +99,7 @@ def replaced_by(successor: str) -> Verdict:
 
 
 def record_published(services: Services, run: Run, repeat: Run | None = None) -> None:
-    """Make a run's scores current unless newer ones are. A `repeat` of its source makes them as new as that."""
+    """Make a run's scores current unless newer ones are. A `repeat` makes them as new as itself."""
     version = Version.of(repeat or run)
     version.run_id, version.lineage, version.adds_files = run.id, run.lineage, run.adds_files
     version.published = True

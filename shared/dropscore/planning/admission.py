@@ -97,7 +97,10 @@ def could_overspend(limits: Limits, state: Dispatcher, slot: Slot, now: datetime
 def over_daily_budget(limits: Limits, total: Spend, *, backfill: bool) -> str | None:
     share, over = (1 - _LIVE_SHARE, "the three quarters that backfills may take of ") if backfill else (1, "")
     if total.usd > limits.daily_usd * share:
-        return f"Today's jobs would cost about ${total.usd:,.2f}, over {over}limits.daily_usd (${limits.daily_usd:,g})."
+        return (
+            f"Today's jobs would cost about ${total.usd:,.2f}, over "
+            f"{over}limits.daily_usd (${limits.daily_usd:,g})."
+        )
     if total.node_hours > limits.daily_node_hours * share:
         return (
             f"Today's jobs would take about {total.node_hours:,.1f} node hours, over "

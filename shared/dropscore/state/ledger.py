@@ -98,7 +98,7 @@ class Ledger:
                 f"The record {self.root}{key} is damaged; restore it, or move it away."
             ) from None
         raise UsageError(
-            f"{self.root}{key} has format {written_as}, and this release reads up to {FORMAT}; upgrade dropscore."
+            f"{self.root}{key} has format {written_as}, which is newer than {FORMAT}; upgrade dropscore."
         )
 
 
