@@ -72,7 +72,7 @@ class ByText:
     """The shortcut. It is proof only if it finds every line: else one echo may be another's, respelled."""
 
     def __init__(self, sent: Sent) -> None:
-        self.index = Index(pl.concat(sent.each(text_keys)))
+        self.index = Index(pl.concat(sent.each(text_keys), rechunk=True))
 
     def match(self, lines: pl.Series, ascii_only: bool) -> Matches:
         cut = echoes.split(lines, ascii_only)
