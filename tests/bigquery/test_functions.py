@@ -9,7 +9,7 @@ import pytest
 import requests
 
 from dropscore.cli.main import main
-from dropscore.tables.describe import table_features
+from dropscore.config.loader import load_config
 from tests.bigquery.emulator import Emulator, Project
 from tests.bigquery.vertex import run_table_job
 from tests.cloud import models
@@ -59,6 +59,22 @@ def stack(tmp_path_factory):
         yield stack
 
 
+@pytest.fixture
+def dropscore(stack, monkeypatch, capsys):
+    """Runs a command that must succeed, and returns what it printed."""
+    for name, value in stack.environment.items():
+        monkeypatch.setenv(name, value)
+
+    def run(*words, config=stack.config_path):
+        try:
+            main([*words, "--config", str(config)])
+        except SystemExit as ended:
+            assert not ended.code, capsys.readouterr()
+        return capsys.readouterr().out
+
+    return run
+
+
 def by_the_model(stack, customers):
     risks = joblib.load(stack.model_file).predict([row[1:] for row in customers])
     return [(row[0], risk) for row, risk in zip(customers, risks, strict=True)]
@@ -79,7 +95,7 @@ def announce_by_eventarc(stack):
     assert requests.post(url, json=audit_entry(SOURCE), headers=headers, timeout=120).ok
 
 
-def test_three_bursts_are_each_scored_once_with_the_right_id(stack):
+def test_three_bursts_are_each_scored_once_with_the_right_id(stack, dropscore):
     customers = models.customers(60)
     for burst, announce in enumerate([announce_by_sink, announce_by_eventarc, lambda stack: None]):
         rows = [(charges, name, tenure) for name, tenure, charges in customers[20 * burst :][:20]]
@@ -92,30 +108,35 @@ def test_three_bursts_are_each_scored_once_with_the_right_id(stack):
     assert [(receipt["status"], receipt["scored"]) for receipt in receipts] == [("published", 20)] * 3
     assert stack.scores(receipts[1]).select("customer_id", "prediction").rows() == scores[20:40]
 
+    since = receipts[1]["source_time"]
+    dropscore("backfill", "--pipeline", "table", "--since", since, "--cloud", "--yes")
+    assert stack.receipts("table", 4, seconds=300)[-1]["scored"] == 20
+    assert stack.project.values("SELECT customer_id, prediction FROM crm.scores_latest ORDER BY 1") == scores
 
-def test_a_file_is_loaded_from_cloud_storage_into_a_table(stack):
+
+def test_a_file_is_loaded_from_cloud_storage_into_a_table(stack, dropscore):
     customers = models.customers(20, seed=1)
     stack.upload("file/drop.csv", models.as_csv(customers))
     stack.receipts("file", seconds=300)
 
     scores = stack.project.values("SELECT customer_id, prediction FROM crm.scores_2 ORDER BY _row")
     assert scores == by_the_model(stack, customers)
+    found = json.loads(dropscore("why", scores[3][0], "--pipeline", "file", "--cloud", "--json"))
+    assert found["prediction"] == scores[3][1]
 
 
-def test_plan_and_init_take_a_table(stack, monkeypatch, capsys):
-    for name, value in stack.environment.items():
-        monkeypatch.setenv(name, value)
+def test_plan_and_init_take_a_table(stack, dropscore, tmp_path):
     stack.project.create(
         "crm.leads", "customer_id STRING, tenure INT64 NOT NULL, charges NUMERIC, seen BYTES"
     )
     stack.project.insert("crm.leads", ["'a', 1, 2, NULL", "'b', 3, 4, NULL"])
-    table = f"{PROJECT}.crm.leads"
+    table, drafted = f"{PROJECT}.crm.leads", tmp_path / "dropscore.yaml"
 
-    with pytest.raises(SystemExit) as ended:
-        main(["plan", table, "--config", str(stack.config_path), "--pipeline", "table", "--json"])
-    assert (ended.value.code, json.loads(capsys.readouterr().out)["rows"]) == (0, 2)
-    assert table_features(table) == {
-        "customer_id": {"type": "string", "nullable": True},
-        "tenure": {"type": "int"},
-        "charges": {"type": "float", "nullable": True},
-    }
+    assert json.loads(dropscore("plan", table, "--pipeline", "table", "--json"))["rows"] == 2
+    dropscore("init", table, config=drafted)
+    [settings] = load_config(drafted).pipelines.values()
+    assert (settings.source.table, settings.id) == (table, "customer_id")
+    assert [(name, feature.type, feature.nullable) for name, feature in settings.features.items()] == [
+        ("tenure", "int", False),
+        ("charges", "float", True),
+    ]

@@ -174,6 +174,18 @@ def test_a_prediction_of_another_type_holds_the_run_and_names_the_column(world):
     assert world.project.tables(STAGING) == []
 
 
+def test_under_replace_a_whole_table_keeps_only_its_newest_scores(world):
+    world.watch({"mode": "whole", "on_overwrite": "replace"})
+    for start in range(2):
+        world.insert(1, start)
+        world.settle()
+
+    assert (world.scored(), [run.status for run in world.runs()]) == (
+        expected(2),
+        ["superseded", "published"],
+    )
+
+
 def test_replace_takes_the_old_rows_out_once_the_new_are_in(world):
     into_table(world, source={"on_overwrite": "replace"})
     world.score(rows(1, 9), "other.csv")
