@@ -50,6 +50,8 @@ locals {
       { role = "aiplatform.user", on = local.model_projects, to = ["on_tick"] },
       { role = "aiplatform.viewer", on = local.model_projects, to = concat(local.file_preparers, ["on_table_change"], local.operators) },
       { role = "bigquery.jobUser", on = local.bigquery_projects, to = concat(["on_table_change"], local.publishers, local.operators) },
+      # An account sees only its own jobs, and each of these two may have to wait on the other's.
+      { role = "bigquery.resourceViewer", on = local.bigquery_projects, to = local.publishers },
       { role = "iam.securityReviewer", on = [local.project], to = local.operators },
       { role = "logging.logWriter", on = [local.project], to = ["builder"] },
     ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from dropscore.config.loader import load_config
+from dropscore.config.loader import load_config, parse_config
 from dropscore.engine.operate import cancel, retry
 from dropscore.events import AlertRaised, FileUploaded, JobChanged, RunChanged, TableChanged, Ticked
 from tests.packaging.bundles import ENTRY_POINTS, EXAMPLES, ROOT
@@ -90,6 +90,15 @@ def granted(state):
     }
 
 
+def denied(world, state):
+    grants = granted(state)
+    return [
+        (who, call, resource)
+        for who, call, resource in sorted(world.calls)
+        if not any((who, role, resource) in grants for role in ROLES_THAT_PERMIT[call])
+    ]
+
+
 def test_every_call_of_a_file_pipeline_is_permitted(states):
     config = load_config(EXAMPLES / "files.yaml")
     world = WatchedWorld(config)
@@ -114,14 +123,43 @@ def test_every_call_of_a_file_pipeline_is_permitted(states):
     retry(world.services, world.runs()[-1].id)
     world.finish()
 
-    grants = granted(states["files"])
     assert {run.status for run in world.runs()} == {"published", "refused", "superseded", "cancelled"}
     assert {("on_tick", "vertex cancel", "acme-ml"), ("on_tick", "list", "acme-drops")} <= world.calls
-    assert [
-        (who, call, resource)
-        for who, call, resource in sorted(world.calls)
-        if not any((who, role, resource) in grants for role in ROLES_THAT_PERMIT[call])
-    ] == []
+    assert denied(world, states["files"]) == []
+
+
+def test_a_retry_that_an_upload_asks_for_is_permitted(states):
+    world = WatchedWorld(load_config(EXAMPLES / "files.yaml"))
+    world.vertex.model = lambda row: row[0] / 10
+    rows = "customer_id,tenure,partner\n" + "".join(f"c{n},{n},No\n" for n in range(200))
+    world.vertex.fates = [Fate("FAILED", code=7, share=0.5)]
+    for _ in range(2):
+        world.score(rows, "gs://acme-drops/churn/again.csv")
+
+    assert {run.status for run in world.runs() if run.retries} == {"published"}
+    assert denied(world, states["files"]) == []
+
+
+def test_every_call_about_a_marked_folder_is_permitted(states):
+    text = (EXAMPLES / "files.yaml").read_text().replace("source: {", "source: {marker: _SUCCESS, ")
+    world = WatchedWorld(parse_config(text))
+    world.vertex.model = lambda row: row[0] / 10
+    for name in ("first.csv", "_SUCCESS", "late.csv"):
+        world.upload(f"gs://acme-drops/churn/day/{name}", "customer_id,tenure,partner\na,1,Yes\n")
+        world.tick(2)
+        world.finish()
+    world.clock.sleep(3600)
+    world.tick()
+
+    assert [run.status for run in world.runs()] == ["published"]
+    assert {("on_upload", "list", "acme-drops"), ("on_tick", "stat", "acme-drops")} <= world.calls
+    assert denied(world, states["files"]) == []
+
+
+def test_those_who_write_a_table_may_wait_on_each_others_jobs(states):
+    waiting = {name for name, role, _ in granted(states["tables"]) if role == "bigquery.resourceViewer"}
+
+    assert waiting == {"on_job_state", "worker"}
 
 
 def test_the_worker_may_do_what_those_who_start_it_may(state):

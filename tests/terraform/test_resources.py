@@ -16,6 +16,7 @@ READING_ROLES = {
     "artifactregistry.reader",
     "bigquery.dataViewer",
     "bigquery.metadataViewer",
+    "bigquery.resourceViewer",
     "browser",
     "cloudfunctions.viewer",
     "cloudscheduler.viewer",
@@ -151,6 +152,7 @@ def test_roles_are_real_and_narrow_and_nothing_is_public(state):
         "aiplatform.user",
         "aiplatform.viewer",
         "bigquery.jobUser",
+        "bigquery.resourceViewer",
         "iam.securityReviewer",
         "logging.logWriter",
     }
