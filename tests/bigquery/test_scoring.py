@@ -151,6 +151,16 @@ def test_scores_that_were_paid_for_and_cannot_be_found_are_not_bought_again(worl
     assert "is not there" in receipt.reason
 
 
+def test_a_job_that_broke_off_before_it_saved_its_scores_is_run_again(world):
+    saved = iter([False, True])
+    world.vertex.mangle = lambda rows: rows if next(saved) else []
+    world.vertex.fates = [Fate("FAILED", code=14)]
+    world.watch()
+    world.insert(3)
+
+    assert (world.settle().status, world.scored()) == ("published", expected(3))
+
+
 def test_a_job_that_wrote_nothing_is_run_again(world):
     world.vertex.fates = [Fate("FAILED", code=14, share=0)]
     world.watch()

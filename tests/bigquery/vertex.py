@@ -82,7 +82,8 @@ class TableVertex(FakeVertex):
                 message = f"Exceeded retries: Non-OK result {error.status} ({error}) from server, retry=3."
                 failed += [row | {"errors": {"code": 3, "message": message}} for row, _ in batch]
         named = write_tables(self._client, job.spec.inputs[0], job.spec.output, self.mangle(scored), failed)
-        return f"{job.spec.output}.{named}", len(scored)
+        # As in the adapter's reports, a row that failed counts as completed.
+        return f"{job.spec.output}.{named}", len(scored) + len(failed)
 
     def _pairs(self, spec):
         (uri,), instance_type = spec.inputs, spec.model_settings.instance

@@ -7,7 +7,7 @@ from dropscore.errors import Refusal
 from dropscore.rowwork import Step
 from dropscore.services import Services
 from dropscore.state.index import get_run
-from dropscore.state.jobs import Collected, Job
+from dropscore.state.jobs import Collected, Job, JobState
 from dropscore.state.parts import Answers, Shard
 from dropscore.state.runs import Run
 from dropscore.tables import sql
@@ -34,12 +34,6 @@ def collect(services: Services, job: Job, step: Step) -> Collected:
     )
     for table in filter(None, (predictions, errors)):
         staging.adopt(table.name)
-    if predictions is None and job.report.completed:
-        raise Refusal(
-            f"The job scored {job.report.completed:,} rows, but {dataset}.predictions{suffix} is not there. "
-            "Restore the table.",
-            fault="platform",
-        )
 
     collected = Collected()
     sent = require_table(services.warehouse(), table_of(item.shard.uri))
@@ -51,6 +45,15 @@ def collect(services: Services, job: Job, step: Step) -> Collected:
         if text:
             collected.error_files[item.run_id] = f"{item.staging}errors/{step.name}.txt"
             services.store.write(collected.error_files[item.run_id], text)
+    # Rows that failed count as completed too, and a job that broke off may have saved none of its scores.
+    scored = job.report.completed - sum(collected.statuses.values())
+    succeeded = job.report.state in (JobState.SUCCEEDED, JobState.PARTIALLY_SUCCEEDED)
+    if predictions is None and succeeded and scored > 0:
+        raise Refusal(
+            f"The job completed {scored:,} rows, but {dataset}.predictions{suffix} is not there. "
+            "Restore the table.",
+            fault="platform",
+        )
     return collected
 
 
