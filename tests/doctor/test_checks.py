@@ -55,6 +55,13 @@ def test_a_policy_that_is_missing_hidden_void_or_public_fails(deploy, run_doctor
     assert said in run_doctor("--json").failed["permissions"]
 
 
+@pytest.mark.parametrize("holder", [{"specialGroup": "allAuthenticatedUsers"}, {"iamMember": "allUsers"}])
+def test_a_public_dataset_fails(deploy, run_doctor, holder):
+    google = deploy().google
+    google.answers[google.call("dataset")]["access"].append({"role": "READER"} | holder)
+    assert "gives roles/bigquery.dataViewer to the public" in run_doctor("--json").failed["permissions"]
+
+
 @pytest.mark.parametrize(
     "change",
     [{"topic": "//pubsub.googleapis.com/projects/acme/topics/other"}, {"object_name_prefix": "churn/2027/"}],

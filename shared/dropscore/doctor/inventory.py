@@ -20,6 +20,8 @@ _POLICY_CALLS: dict[Kind, tuple[str, str, str]] = {
 }
 # BigQuery reports these roles by their older names.
 _DATASET_ROLES = {"READER": "roles/bigquery.dataViewer", "WRITER": "roles/bigquery.dataEditor"}
+# The public is the special group allAuthenticatedUsers, or the IAM member allUsers.
+_DATASET_HOLDERS = ("userByEmail", "groupByEmail", "specialGroup", "iamMember")
 
 
 class Inventory:
@@ -35,10 +37,10 @@ class Inventory:
             path = "bigquery/v2/projects/{}/datasets/{}?accessPolicyVersion=3".format(*name.split("."))
             dataset = self._call("GET", "bigquery", path, action, "roles/bigquery.metadataViewer on it")
             return {
-                (_DATASET_ROLES.get(entry["role"], entry["role"]), address.lower())
+                (_DATASET_ROLES.get(entry["role"], entry["role"]), address_of(entry[key]))
                 for entry in dataset.get("access", [])
-                if (address := entry.get("userByEmail") or entry.get("groupByEmail"))
-                and "condition" not in entry
+                for key in _DATASET_HOLDERS
+                if key in entry and "condition" not in entry
             }
         method, service, path = _POLICY_CALLS[kind]
         policy = self._call(method, service, path.format(name), action, "roles/iam.securityReviewer")
