@@ -141,6 +141,7 @@ def test_what_cannot_work_is_named_before_any_row_is_read(world):
             "features": {"prediction": {"type": "int", "from": "a"}},
             "model": as_object,
         },
+        "as a bare value": {"features": {"a": "int"}, "model": as_object | {"instance": "value"}},
         "kind VIEW.*watermark or whole": {"source": {"table": world.named("crm.seen")}},
         "dataset .*nowhere does not exist": {"source": {"table": world.named("nowhere.customers")}},
         "no staging dataset .*asia_northeast1": {"source": {"table": world.named("tokyo.customers")}},

@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from dropscore.errors import Refusal
+
 pytestmark = pytest.mark.bigquery
 
 
@@ -11,6 +13,16 @@ def emulator(tmp_path_factory):
 
     with Emulator(tmp_path_factory.mktemp("bigquery")) as running:
         yield running.wait_for_port()
+
+
+def deployed_tables(emulator, deploy, **changes):
+    from tests.bigquery.world import TableWorld
+
+    tables = TableWorld(emulator)
+    world = deploy(tables.pipeline(**changes), project=tables.project.name)
+    world.clock.time = tables.clock.now()
+    world.services = replace(world.services, warehouse=lambda: tables.warehouse)
+    return tables
 
 
 @pytest.mark.parametrize(
@@ -27,15 +39,21 @@ def emulator(tmp_path_factory):
     ],
 )
 def test_a_table_pipeline_is_checked_without_scoring(emulator, deploy, run_doctor, changes, check, said):
-    from tests.bigquery.world import TableWorld
-
-    tables = TableWorld(emulator)
-    world = deploy(tables.pipeline(**changes), project=tables.project.name)
-    world.clock.time = tables.clock.now()
-    world.services = replace(world.services, warehouse=lambda: tables.warehouse)
+    tables = deployed_tables(emulator, deploy, **changes)
 
     done = run_doctor("--json")
 
     assert (done.status, tables.warehouse.jobs) == (1 if check else 0, {})
     assert said in done.failed[check] if check else done.found["churn: output table"]["outcome"] == "ok"
     assert "reads a table" in run_doctor("--smoke", "rows.csv").err
+
+
+def test_checks_that_bigquery_would_not_run_fail_before_the_first_window(emulator, deploy, run_doctor):
+    def estimate(sql, location):
+        if "_failure" in sql:
+            raise Refusal("The query is too large.")
+        return 0
+
+    deployed_tables(emulator, deploy).warehouse.estimate = estimate
+
+    assert run_doctor("--json").failed == {"churn: source": "The query is too large."}

@@ -118,9 +118,11 @@ def _check_region(services: Services, region: str) -> str:
 
 
 def _check_table(services: Services, pipeline: Pipeline, region: str | None) -> str:
+    from dropscore.tables.prepare import checked_rows
     from dropscore.tables.source import inspect_source
 
     source = inspect_source(services, pipeline)
+    services.warehouse().estimate(checked_rows(source, source.lately), source.dataset.location)
     check_locations(region, source.dataset.location, "the source table")
     return f"{source.table.name} in {source.dataset.location}"
 

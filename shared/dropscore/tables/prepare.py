@@ -28,7 +28,7 @@ def prepare(services: Services, run: Run, step: Step) -> Prepared:
     groups = staging.query(
         "rows",
         sql.script(
-            sql.create(rows, _checked_rows(source, run.source.window)),
+            sql.create(rows, checked_rows(source, run.source.window)),
             sql.create(
                 instances,
                 f"SELECT _instance, {sql.select_list(sent)} FROM {sql.name(rows)} WHERE _instance = _row",
@@ -66,7 +66,7 @@ def _part(passed: Row, rows: str, instances: str) -> Part:
     return Part(number=0, rows=passed["received"], sidecar=uri_of(rows), shard=shard)
 
 
-def _checked_rows(source: SourceTable, window: Window) -> str:
+def checked_rows(source: SourceTable, window: Window) -> str:
     settings, columns = source.settings, source.columns()
     wanted = wanted_columns(settings)
     kept = {each.slot: each.slot for each in wanted if not each.feature}

@@ -39,6 +39,11 @@ class SourceTable:
         """The earliest that a new window may start, if its run is still to find the history there."""
         return self.now - self.dataset.time_travel + _TIME_TO_STAGE
 
+    @property
+    def lately(self) -> Window:
+        """A window that can always be asked for, to plan a query with."""
+        return Window(start=self.now - timedelta(minutes=2), end=self.now - timedelta(minutes=1))
+
     def reaches(self, start: datetime) -> bool:
         return max(start, self.table.created) >= self.horizon
 
@@ -152,12 +157,16 @@ def inspect_source(services: Services, settings: Pipeline, name: str | None = No
             "a query cannot span locations. Choose an output dataset in the same location.",
             fault="platform",
         )
-    lately = Window(start=source.now - timedelta(minutes=2), end=source.now - timedelta(minutes=1))
-    services.warehouse().estimate(source.cells(lately), location)
+    services.warehouse().estimate(source.cells(source.lately), location)
     return source
 
 
 def _require_sendable(settings: Pipeline) -> None:
+    if settings.model.instance == "value":
+        raise Refusal(
+            "Vertex AI cannot send a table's row as a bare value. Set model.instance to array or object.",
+            fault="platform",
+        )
     sent = sent_columns(settings.features, settings.model.instance)
     for (name, feature), column in zip(settings.features.items(), sent, strict=True):
         if settings.model.instance == "object" and column != name:
