@@ -1,5 +1,6 @@
 """Stands in for Vertex, untimed: echoes each instance with a prediction made from its value, shuffled."""
 
+import json
 import random
 import zlib
 from contextlib import ExitStack
@@ -33,9 +34,9 @@ def score(case: Case, shards: list[Path], folder: Path) -> None:
 
 
 def _result(case: Case, line: bytes, embeddings: list[bytes]) -> bytes:
-    if case.format == "txt":
-        line = orjson.dumps(line.decode())
-    value = orjson.loads(line)
+    value = line.decode() if case.format == "txt" else orjson.loads(line)
+    # Every captured echo is spelled so, however the instance was sent.
+    line = json.dumps(value).encode()
     if isinstance(value, list):
         value = [float(item) if type(item) is int else item for item in value]
     elif isinstance(value, dict):

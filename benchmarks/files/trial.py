@@ -42,6 +42,9 @@ def run_trial(case: Case, tool: str, work: Path) -> Trial:
 
 def _measure(case: Case, tool: str, folder: Path) -> Trial:
     started = _clocks()
+    if tool == "dropscore":
+        # As each of its entry points does.
+        importlib.import_module("dropscore.allocators").tune_allocators()
     script = importlib.import_module(f"benchmarks.files.with_{tool}").Script(case, folder)
     imported = _clocks()
     jobs = script.prepare()

@@ -19,7 +19,8 @@ def mapped(work: Callable[[T], R], items: Iterable[T], total_bytes: int) -> Iter
     if total_bytes < _WORTH_THREADS:
         yield from map(work, items)
         return
-    threads = min(pl.thread_pool_size(), _MOST_THREADS)
+    # One more than the cores, since each thread spends some of its time waiting for the lock.
+    threads = min(pl.thread_pool_size() + 1, _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[R]] = deque()
         for item in items:

@@ -242,3 +242,11 @@ def test_instances_are_spelled_as_json_dumps_spells_them(rows):
     content = "n,x,d,t\n" + "".join(f"{n},{x!r},{d},{t.isoformat()}\n" for n, x, d, t in rows)
     staged = stage(content, "features: {n: int, x: float, d: date, t: timestamp}")
     assert staged.lines == [json.dumps(row, default=str) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("cell", "sent"),
+    [("7", "7"), ("0", "0"), ("-7", "-7"), ("+7", "7"), ("007", "7"), ("-0", "0"), ("-07", "-7")],
+)
+def test_a_whole_number_is_sent_in_one_spelling(cell, sent):
+    assert stage(f"a,b\n12,x\n{cell},x\n", "features: {a: int}").lines == ["[12]", f"[{sent}]"]

@@ -28,7 +28,7 @@ def test_answers_that_overlap_stop_the_run_rather_than_shift_scores(staging):
     run = staging.prepare(NUMBERED, numbers(2))
     staging.collect([run], [result([0], 0.5)])
     run.parts[0].answers *= 2
-    with pytest.raises(AssertionError, match="2 rows went in"):
+    with pytest.raises(AssertionError, match="more than one answer"):
         staging.assemble(run)
 
 

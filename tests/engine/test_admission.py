@@ -9,7 +9,7 @@ from dropscore.engine.backfill import Span, start_backfill, uploads_in
 from dropscore.errors import Throttled
 from dropscore.state.jobs import JobState
 from dropscore.state.receipts import receipt_of
-from tests.engine.test_jobs import fail_creates
+from tests.engine.test_jobs import fail_creates, failing_on
 from tests.support.counting import CountingVertex, counting_rows
 from tests.support.memory import MemoryStore
 from tests.support.vertex import Fate, HttpError
@@ -264,6 +264,16 @@ def test_a_paused_pipeline_checks_its_files_and_spends_nothing_until_resumed():
     operate.resume(world.services, "churn")
     world.finish()
     assert world.visible_scores() == expected(3)
+
+
+def test_a_job_of_quick_failures_teaches_no_speed():
+    world = World(churn(job={"batch_size": 1, "seconds_per_batch": 6}))
+    world.vertex.model = failing_on(lambda a: a < 100, 422)
+
+    world.score(rows(100), "bad.csv")
+    world.score(rows(100, 100), "good.csv")
+
+    assert not world.runs()[1].jobs[0].sizing.learned
 
 
 def test_the_next_job_is_sized_by_the_speed_that_was_measured():

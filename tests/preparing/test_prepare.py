@@ -54,7 +54,7 @@ def test_monitoring_sees_every_row():
 
 
 def test_equal_hashes_do_not_make_instances_equal(monkeypatch):
-    monkeypatch.setattr(pl.Series, "hash", lambda self: pl.zeros(len(self), pl.UInt64, eager=True))
+    monkeypatch.setattr(pl.Series, "hash", lambda self, seed: pl.zeros(len(self), pl.UInt64, eager=True))
     assert stage(REPEATS, SETTINGS).instances == [[1], [2], [1], [3]]
 
 

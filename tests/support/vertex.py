@@ -41,6 +41,7 @@ class FakeJob:
     fate: Fate
     lines: list
     results: list = field(default_factory=list)
+    failed: int = 0
     final: JobReport | None = None
 
 
@@ -118,6 +119,7 @@ class FakeVertex:
                 errors.append(
                     f"{(f'Post request fails. Cannot get predictions. Error: {text}', len(batch))}\n"
                 )
+                job.failed += len(batch)
                 continue
             results += [
                 f'{{"instance": {line}, "prediction": {json.dumps(prediction)}}}\n'
@@ -137,7 +139,7 @@ class FakeVertex:
         if self.clock.now() < job.ends:
             return JobReport(state=job.fate.until_then, **known)
         if job.final is None:
-            output, completed = self.write_output(job) if job.fate.share else (None, 0)
+            output, scored = self.write_output(job) if job.fate.share else (None, 0)
             billed_steps = math.ceil((job.ends - job.created) / timedelta(seconds=30))
             job.final = JobReport(
                 state=job.fate.state,
@@ -145,7 +147,8 @@ class FakeVertex:
                 error_code=job.fate.code,
                 error_message=job.fate.message,
                 output=output,
-                completed=completed,
+                completed=scored + job.failed,
+                failed=job.failed,
                 node_hours=job.spec.replicas * billed_steps / 120
                 if job.fate.until_then == JobState.RUNNING
                 else 0,

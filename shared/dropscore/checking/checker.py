@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from dropscore.checking.rules import Check, checks_of, missing_spellings
-from dropscore.checking.values import as_text, read_values, spell, typed_literal
+from dropscore.checking.values import as_text, read_and_spell, typed_literal
 from dropscore.config.features import Feature
 from dropscore.reading import limits
 from dropscore.reading.batch import FAULTS, Batch
@@ -40,10 +40,9 @@ class Checker:
         values: dict[str, pl.Series] = {}
         failures = []
         for feature, columns in self._stacks(batch):
-            cells = pl.concat([batch.cells.get_column(column.slot) for column in columns], rechunk=True)
-            typed = read_values(cells, feature, columns[0].slot in batch.literal)
+            cells = pl.concat([batch.cells.get_column(column.slot) for column in columns], rechunk=False)
+            typed, text = read_and_spell(cells, feature, columns[0].slot in batch.literal)
             failed = list(_unread(cells, typed, feature))
-            text = spell(typed, feature)
             for n, column in enumerate(columns):
                 values[column.slot] = text.slice(n * height, height)
                 for check in self._checks[column.slot]:

@@ -1,5 +1,7 @@
 """Spells whole columns as `json.dumps` would, so that Vertex's echo of an instance is the same text."""
 
+import json
+import re
 import unicodedata
 from json.encoder import encode_basestring_ascii
 
@@ -10,6 +12,7 @@ from dropscore.checking.spellings import MISSING, fold
 from dropscore.reading.json_text import NUMBER, BadJson, array_of, respelled
 
 _NEEDS_ESCAPE = r"[^ !#-\[\]-~]"
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 _SHORT_BYTES = 50
 _VECTOR = f"^{array_of(NUMBER)}$"
 
@@ -33,7 +36,9 @@ def spell_text(text: pl.Series) -> pl.Series:
 
 
 def _escaped(text: str) -> str:
-    return encode_basestring_ascii(unicodedata.normalize("NFC", text))
+    # Latin-1 has no combining marks, and finding that out is only a copy.
+    composed = len(text.encode("latin-1", "ignore")) == len(text)
+    return encode_basestring_ascii(text if composed else unicodedata.normalize("NFC", text))
 
 
 def spell_floats(numbers: pl.Series) -> pl.Series:
@@ -77,3 +82,23 @@ def _with_python_exponents(text: pl.Series) -> pl.Series:
         .str.replace_all(".e", "e", literal=True)
         .str.replace_all(r"e-([0-9])(?-u:\b)", "e-0${1}")
     )
+
+
+def escape_beyond_ascii(tokens: pl.Series) -> pl.Series:
+    """JSON strings, with the characters that only `json.dumps` escapes written as it writes them."""
+    places = (tokens.str.len_bytes() != tokens.str.len_chars()).arg_true()
+    if places.is_empty():
+        return tokens
+
+    def escaped(token: str) -> str:
+        return _BEYOND_ASCII.sub(lambda found: encode_basestring_ascii(found[0])[1:-1], token)
+
+    return tokens.scatter(places, convert_each(tokens.gather(places), escaped, pl.String()))
+
+
+def instance_template(features: list[str], form: str) -> str:
+    """An instance as a `pl.format` string, in which braces are doubled."""
+    if form == "array":
+        return "[" + ", ".join("{}" for _ in features) + "]"
+    names = (json.dumps(name).replace("{", "{{").replace("}", "}}") for name in features)
+    return "{}" if form == "value" else "{{" + ", ".join(name + ": {}" for name in names) + "}}"

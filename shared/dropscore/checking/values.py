@@ -78,26 +78,42 @@ def typed_literal(value: Scalar, feature: Feature) -> Any:
     return value
 
 
-def spell(values: pl.Series, feature: Feature) -> pl.Series:
-    """JSON text, with the default or `null` for a missing value."""
+def read_and_spell(cells: pl.Series, feature: Feature, literal: bool) -> tuple[pl.Series, pl.Series]:
+    """The values, and their JSON text with the default or `null` for a missing one."""
+    values = _plain_ints(cells) if feature.type == "int" and cells.dtype == pl.String else None
+    text = cells
+    if values is None:
+        values = read_values(cells, feature, literal)
+        text = _spell(values, feature)
+    if feature.required or not text.has_nulls():
+        return values, text
+    default = feature.default if feature.type == "json" and feature.default else json.dumps(feature.default)
+    return values, text.fill_null(default)
+
+
+def _plain_ints(cells: pl.Series) -> pl.Series | None:
+    """The values, if every cell is already their JSON text: digits, with no plus sign or leading zero."""
+    values = cells.cast(pl.Int64, strict=False)
+    if values.null_count() > cells.null_count():
+        return None
+    low = cells.filter(cells < "1")
+    return values if ((low == "0") | ((low >= "-1") & (low < "."))).all() else None
+
+
+def _spell(values: pl.Series, feature: Feature) -> pl.Series:
     match feature.type:
         case "float":
-            text = spell_floats(values)
+            return spell_floats(values)
         case "date":
-            text = quoted(values.cast(pl.Date).cast(pl.String))
+            return quoted(values.cast(pl.Date).cast(pl.String))
         case "timestamp":
-            text = quoted(_spell_moments(values, "%F %T"), suffix="+00:00")
+            return quoted(_spell_moments(values, "%F %T"), suffix="+00:00")
         case "string" if isinstance(values.dtype, pl.Enum):
-            text = pl.Series(map(json.dumps, values.dtype.categories)).gather(values.to_physical())
+            return pl.Series(map(json.dumps, values.dtype.categories)).gather(values.to_physical())
         case "string":
-            text = spell_text(values)
+            return spell_text(values)
         case _:
-            text = values.cast(pl.String)
-    if feature.required or not text.has_nulls():
-        return text
-    return text.fill_null(
-        feature.default if feature.type == "json" and feature.default else json.dumps(feature.default)
-    )
+            return values.cast(pl.String)
 
 
 def _decoded(cell: bytes | None) -> str | None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from dropscore.allocators import tune_allocators
 from dropscore.errors import DropscoreError, Refusal, UsageError
 
 # Each command's module, in the order of the help.
@@ -45,6 +46,7 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    tune_allocators()
     arguments = sys.argv[1:] if arguments is None else arguments
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_root)

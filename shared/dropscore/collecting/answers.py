@@ -12,6 +12,7 @@ import polars as pl
 
 from dropscore.collecting import shapes
 from dropscore.collecting.streams import read_frames, read_parquet, write_frame
+from dropscore.collecting.vectors import with_shapes
 from dropscore.ports import Store
 from dropscore.state.parts import Answers, Shard
 
@@ -30,7 +31,7 @@ def write_answers(
         for frame in frames:
             if contested is not None:
                 frame = frame.join(contested, on="line", how="anti", maintain_order="left")
-            counts.update(dict(frame["shape"].value_counts().iter_rows()))
+            counts.update(dict(with_shapes(frame)["shape"].value_counts().iter_rows()))
             write_frame(stream, frame.select(numbered))
     found = shapes.families((orjson.loads(shape), count) for shape, count in counts.items())
     return Answers(uri=uri, instances=counts.total(), shapes={shapes.spell(shape): n for shape, n in found})

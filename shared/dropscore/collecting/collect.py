@@ -12,7 +12,8 @@ from dropscore.collecting.answers import write_answers
 from dropscore.collecting.model_errors import read_errors
 from dropscore.collecting.sent import ByText, ByValue, Sent
 from dropscore.collecting.sorter import compacted, in_order
-from dropscore.collecting.streams import BLOCK_BYTES, lines_of, read_blocks
+from dropscore.collecting.streams import lines_of, read_blocks
+from dropscore.collecting.vectors import as_numbers
 from dropscore.parallel import mapped
 from dropscore.ports import ObjectInfo, Store
 from dropscore.rowwork import Step
@@ -69,11 +70,6 @@ class _Join:
         self._step.progress(self._done, self._size)
 
     def _by_text(self) -> Iterator[pl.DataFrame]:
-        if self._sent.ours and self._size > BLOCK_BYTES:
-            # We write spaces, so a compact first line saves hashing all that was sent.
-            with self._store.open(self._results[0].uri) as stream:
-                if re.match(rb'\{"instance":[^ ]', stream.read(16)):
-                    raise _Respelled
         matcher = ByText(self._sent)
         missing = len(matcher.index)
         for frame in self._matched(matcher):
@@ -101,7 +97,11 @@ class _Join:
             if matches.strangers:
                 raise _Respelled
             counts = Counter(parsed=matches.parsed, unmatched=matches.lines - len(matches.found))
-            return len(block), counts, compacted(matches.found.filter(pl.col("line").is_first_distinct()))
+            return (
+                len(block),
+                counts,
+                compacted(as_numbers(matches.found.filter(pl.col("line").is_first_distinct()))),
+            )
 
         self._done, self._counts = 0, Counter()
         waiting = pl.repeat(True, len(matcher.index), eager=True)

@@ -58,7 +58,13 @@ def _pick(text: str, steps: Sequence[str], slowly: bool) -> str | None:
 
 def judge(answers: pl.DataFrame, rule: PredictionRule, wanted: Shape) -> pl.DataFrame:
     """For each answer the typed `prediction`, and the `reason` and the `value` if it fails."""
-    if wanted != vectors.SHAPE or rule.select:
+    numbers = answers["number"] if "number" in answers.columns else None
+    if numbers is not None and not numbers.has_nulls() and wanted == FLOAT and not rule.select:
+        failures = [failed for failed, _ in _value_checks(pl.lit(numbers), rule)]
+        if not failures or not pl.select(pl.any_horizontal(failures).any()).item():
+            nothing = pl.lit(None, pl.String)
+            return numbers.to_frame("prediction").with_columns(reason=nothing, value=nothing)
+    if wanted != vectors.SHAPE or rule.select or numbers is not None:
         answers = vectors.unpacked(answers)
     chosen = select(answers, rule.select)
     texts = chosen["prediction"]

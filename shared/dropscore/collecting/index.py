@@ -1,23 +1,16 @@
 """Finds a job's lines by a 128-bit hash, at about 30 bytes a line."""
 
-import secrets
-
 import polars as pl
 
 from dropscore.collecting.values import OBJECT
+from dropscore.text_keys import HASHER, KEY_COLUMNS
 
-# Polars hashes change between versions, so they are never stored, and the seeds may as well be secret.
-_SEEDS = {"high": secrets.randbits(64), "low": secrets.randbits(64)}
 _SMALLEST_TABLE = 2**14
 
 
-def text_keys(texts: pl.Series) -> pl.DataFrame:
-    return pl.DataFrame({name: texts.hash(seed) for name, seed in _SEEDS.items()})
-
-
 def value_keys(canonical: pl.Series) -> pl.DataFrame:
-    """Like text_keys, but an object's members count in any order."""
-    keys = text_keys(canonical)
+    """Like the keys of text, but an object's members count in any order."""
+    keys = HASHER.keys(canonical)
     objects = canonical.str.starts_with(OBJECT)
     if not objects.any():
         return keys
@@ -27,7 +20,7 @@ def value_keys(canonical: pl.Series) -> pl.DataFrame:
         .then(members.list.eval(pl.element().hash(seed)).list.sum())
         .otherwise(name)
         .alias(name)
-        for name, seed in _SEEDS.items()
+        for name, seed in zip(KEY_COLUMNS, HASHER.seeds, strict=True)
     )
 
 

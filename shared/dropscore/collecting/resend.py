@@ -75,6 +75,12 @@ def _write_shard(store: Store, part: Part, numbers: pl.Series, name: str) -> Sha
     buffer = io.BytesIO()
     numbers.to_frame("_instance").write_parquet(buffer)
     store.write(name + ".parquet", buffer.getvalue())
-    return first.model_copy(
-        update={"uri": uri, "instances": len(numbers), "bytes": size, "numbers": name + ".parquet"}
+    return Shard(
+        uri=uri,
+        format=first.format,
+        instances=len(numbers),
+        bytes=size,
+        widest=first.widest,
+        numbers=name + ".parquet",
+        shareable=first.shareable,
     )

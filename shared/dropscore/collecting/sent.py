@@ -3,20 +3,22 @@
 import json
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
 from dropscore.collecting import echoes, values
-from dropscore.collecting.index import Index, text_keys, value_keys
+from dropscore.collecting.index import Index, value_keys
+from dropscore.collecting.respell import as_sent
 from dropscore.collecting.rivals import Rivals, respelled_lines
-from dropscore.collecting.streams import lines_of, read_blocks, stacked
+from dropscore.collecting.streams import lines_of, read_blocks, read_parquet, stacked
 from dropscore.errors import Refusal
 from dropscore.parallel import mapped
 from dropscore.ports import Store
 from dropscore.state.jobs import Job
 from dropscore.state.parts import Shard
+from dropscore.text_keys import HASHER, Hasher
 
 R = TypeVar("R")
 
@@ -37,10 +39,23 @@ class Sent:
         self.shards = [item.shard for item in job.inputs]
         self._starts = list(accumulate((shard.instances for shard in self.shards), initial=0))
         # Only typed features are sure to have been spelled by us.
+        self.features = job.spec.features
         self.ours = bool(job.spec.features) and "json" not in job.spec.features.values()
 
-    def each(self, work: Callable[[pl.Series], R]) -> Iterator[R]:
+    def text_keys(self, hasher: Hasher) -> Iterator[pl.DataFrame]:
+        for stored, shards in groupby(self.shards, lambda shard: shard.keys_stamp == hasher.stamp):
+            if not stored:
+                yield from self.each(hasher.keys, list(shards))
+                continue
+            for shard in shards:
+                self._beat()
+                keys = read_parquet(self._store, shard.keys or "")
+                _require_unchanged(len(keys), [shard])
+                yield keys
+
+    def each(self, work: Callable[[pl.Series], R], shards: list[Shard] | None = None) -> Iterator[R]:
         """`work` on every block of instances, as JSON, in order."""
+        shards = shards or self.shards
 
         def read(block: tuple[Shard, bytes]) -> tuple[int, R]:
             lines = lines_of(block[1])
@@ -48,16 +63,13 @@ class Sent:
                 lines = _quoted(lines)
             return len(lines), work(lines)
 
-        blocks = ((shard, block) for shard in self.shards for block in read_blocks(self._store, shard.uri))
+        blocks = ((shard, block) for shard in shards for block in read_blocks(self._store, shard.uri))
         total = 0
-        for count, result in mapped(read, blocks, sum(shard.bytes for shard in self.shards)):
+        for count, result in mapped(read, blocks, sum(shard.bytes for shard in shards)):
             self._beat()
             total += count
             yield result
-        if total != self._starts[-1]:
-            raise Refusal(
-                "A staged file was changed while its job ran. Score the source again.", fault="platform"
-            )
+        _require_unchanged(total, shards)
 
     def by_shard(self, frame: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
         """Split rows that are sorted by `line`, which then counts within the shard."""
@@ -68,21 +80,38 @@ class Sent:
             frame = frame.slice(rows)
 
 
+def _require_unchanged(lines: int, shards: list[Shard]) -> None:
+    if lines != sum(shard.instances for shard in shards):
+        raise Refusal(
+            "A staged file was changed while its job ran. Score the source again.", fault="platform"
+        )
+
+
 class ByText:
     """The shortcut. It is proof only if it finds every line: else one echo may be another's, respelled."""
 
     def __init__(self, sent: Sent) -> None:
-        self.index = Index(pl.concat(sent.each(text_keys), rechunk=True))
+        self._features = sent.features if sent.ours else None
+        self._hasher = Hasher.of_stamp(sent.shards[0].keys_stamp) or HASHER
+        self.index = Index(pl.concat(sent.text_keys(self._hasher), rechunk=True))
 
     def match(self, lines: pl.Series, ascii_only: bool) -> Matches:
         cut = echoes.split(lines, ascii_only)
         uncut = cut["instance"].is_null()
-        found = cut.drop("instance").with_columns(self.index.find(text_keys(cut["instance"])))
+        found = cut.drop("instance").with_columns(self._find(cut["instance"]))
         if uncut.any():
             instances, answers = echoes.parse(lines.filter(uncut))
             texts = pl.Series([json.dumps(instance) for instance in instances], dtype=pl.String)
-            found = stacked([found.filter(~uncut), answers.with_columns(self.index.find(text_keys(texts)))])
+            found = stacked(
+                [found.filter(~uncut), answers.with_columns(self.index.find(self._hasher.keys(texts)))]
+            )
         return Matches(found, len(lines), int(uncut.sum()), strangers=found["line"].has_nulls())
+
+    def _find(self, texts: pl.Series) -> pl.Series:
+        lines = self.index.find(self._hasher.keys(texts))
+        if self._features and lines.null_count() > texts.null_count():
+            return self.index.find(self._hasher.keys(as_sent(texts, self._features))).fill_null(lines)
+        return lines
 
 
 class ByValue:
@@ -94,7 +123,7 @@ class ByValue:
             rest = tidy.is_null().arg_true()
             if len(rest):
                 tidy.scatter(rest, [values.canonical(text) for text in texts.gather(rest)])
-            return value_keys(tidy).with_columns(text=text_keys(texts)["high"])
+            return value_keys(tidy).with_columns(text=HASHER.keys(texts)["high"])
 
         keys = pl.concat(sent.each(keys_of), rechunk=True)
         self.index = Index(keys)

@@ -1,6 +1,6 @@
-"""Long lists of floats, such as embeddings, travel as numbers: a third the size, and parsed only once.
+"""Floats and long lists of them, such as embeddings, travel as numbers: a third the size, and parsed once.
 
-Such an answer has a `vector`, and its `prediction` keeps only as much text as the rejects would quote.
+Such an answer has only a `number`, or a `vector` and only as much text as the rejects quote.
 """
 
 import re
@@ -13,6 +13,7 @@ from dropscore.collecting.conventions import LONGEST_PREDICTION
 
 SHAPE: shapes.Shape = [shapes.FLOAT]
 
+_FLOAT = shapes.spell(shapes.FLOAT)
 _SHORTEST = 1000
 
 
@@ -35,8 +36,28 @@ def classify_or_pack(texts: pl.Series) -> pl.DataFrame:
     )
 
 
+def as_numbers(answers: pl.DataFrame) -> pl.DataFrame:
+    """Without their text and shape, if all are floats."""
+    if not (answers["shape"] == _FLOAT).all(ignore_nulls=False):
+        return answers
+    return answers.with_columns(number=pl.col("prediction").cast(pl.Float64)).drop("prediction", "shape")
+
+
+def with_shapes(answers: pl.DataFrame) -> pl.DataFrame:
+    if "number" not in answers.columns:
+        return answers
+    if "shape" not in answers.columns:
+        return answers.with_columns(prediction=pl.lit(None, pl.String), shape=pl.lit(_FLOAT))
+    return answers.with_columns(
+        shape=pl.when(pl.col("number").is_null()).then("shape").otherwise(pl.lit(_FLOAT))
+    )
+
+
 def unpacked(answers: pl.DataFrame) -> pl.DataFrame:
     """With every prediction as text."""
+    if "number" in answers.columns:
+        text = pl.col("number").cast(pl.String)
+        answers = with_shapes(answers).with_columns(prediction=pl.coalesce(text, "prediction")).drop("number")
     if "vector" not in answers.columns:
         return answers
     text = "[" + pl.col("vector").cast(pl.List(pl.String)).list.join(", ") + "]"

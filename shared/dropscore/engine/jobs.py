@@ -272,6 +272,6 @@ def _shows_speed(job: Job) -> bool:
     whole = (
         report is not None
         and report.state == JobState.SUCCEEDED
-        and report.completed >= 0.9 * job.sizing.instances
+        and report.completed - report.failed >= 0.9 * job.sizing.instances
     )
     return whole and not job.retry

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from dropscore.errors import Refusal
-from dropscore.preparing.rows import HASH
 from dropscore.reading.batch import INSTANCE, SIZE
+from dropscore.text_keys import KEY_COLUMNS
 
 PART_BYTES = 64 * 2**20
 PART_ROWS = 1_000_000
@@ -18,6 +18,7 @@ class Cut:
     """One part, still in memory."""
 
     instances: pl.Series
+    keys: pl.DataFrame
     # Of the shard's text, and of its largest instance as the model receives it.
     bytes: int
     widest: int
@@ -39,7 +40,7 @@ class PartCutter:
                 "The files of this drop give the id or a kept column different types. Write them all alike."
             )
         # Kept columns take memory as instances do.
-        kept = int(rows.drop("_row", INSTANCE, SIZE, HASH).estimated_size()) // rows.height
+        kept = int(rows.drop("_row", INSTANCE, SIZE, *KEY_COLUMNS).estimated_size()) // rows.height
         sizes = (rows[INSTANCE].str.len_bytes().cast(pl.Int64) + 1).clip(lower_bound=kept)
         while rows.height:
             fitting = int((sizes.cum_sum() <= PART_BYTES - self._bytes).sum())
@@ -56,20 +57,23 @@ class PartCutter:
             return
         rows = pl.concat(self._waiting)
         self._waiting, self._rows, self._bytes = [], 0, 0
-        instances, numbers = rows[INSTANCE], pl.int_range(rows.height, dtype=pl.UInt32, eager=True)
+        sent, numbers = (
+            rows.select(INSTANCE, *KEY_COLUMNS),
+            pl.int_range(rows.height, dtype=pl.UInt32, eager=True),
+        )
         if self._share_equal:
-            instances, numbers = _distinct(instances, numbers, rows[HASH])
-        sidecar = rows.drop(INSTANCE, SIZE, HASH).insert_column(1, numbers.alias("_instance"))
+            sent, numbers = _distinct(sent, numbers)
+        instances = sent[INSTANCE]
+        sidecar = rows.drop(INSTANCE, SIZE, *KEY_COLUMNS).insert_column(1, numbers.alias("_instance"))
         size = int(instances.str.len_bytes().sum()) + len(instances)
-        yield Cut(instances, size, rows[SIZE].max(), sidecar)  # type: ignore[arg-type]
+        yield Cut(instances, sent.drop(INSTANCE), size, rows[SIZE].max(), sidecar)  # type: ignore[arg-type]
 
 
-def _distinct(instances: pl.Series, numbers: pl.Series, hashes: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _distinct(sent: pl.DataFrame, numbers: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
     """Each instance once, and for each row the line of its own."""
     # Different hashes prove different text; equal ones prove nothing, so then the text decides.
-    if hashes.n_unique() == len(hashes):
-        return instances, numbers
-    rows = pl.DataFrame({"text": instances, "row": numbers})
-    first = rows.select(pl.col("row").first().over("text")).to_series()
+    if sent[KEY_COLUMNS[0]].n_unique() == len(sent):
+        return sent, numbers
+    first = sent.with_columns(row=numbers).select(pl.col("row").first().over(INSTANCE)).to_series()
     is_first = first == numbers
-    return instances.filter(is_first), (is_first.cum_sum() - 1).gather(first)
+    return sent.filter(is_first), (is_first.cum_sum() - 1).gather(first)

@@ -1,6 +1,7 @@
 """Writes a run's shards, sidecars and rejects to staging."""
 
 import io
+from typing import Literal
 
 import polars as pl
 
@@ -15,8 +16,10 @@ from dropscore.reading.streams import block_of
 from dropscore.rowwork import Step
 from dropscore.state.parts import Part, Shard
 from dropscore.state.runs import Prepared, Run
+from dropscore.text_keys import HASHER
 
 _REJECTS_FILE_BYTES = 16 * limits.MIB
+_WORTH_KEEPING_KEYS = limits.MIB
 
 
 def prepare(store: Store, run: Run, step: Step) -> Prepared:
@@ -58,6 +61,9 @@ class _Staging:
             bytes=cut.bytes,
             widest=cut.widest,
         )
+        if not listed and shard.bytes > _WORTH_KEEPING_KEYS:
+            shard.keys, shard.keys_stamp = name + ".keys", HASHER.stamp
+            self._write_parquet(shard.keys, cut.keys, "uncompressed")
         lines = max(1, shard.instances * limits.BLOCK_BYTES // shard.bytes)
         with self._store.create(shard.uri) as stream:
             for start in range(0, shard.instances, lines):
@@ -81,7 +87,9 @@ class _Staging:
             self._write_parquet(self.rejects[-1], pl.concat(self._waiting))
             self._waiting, self._waiting_bytes = [], 0
 
-    def _write_parquet(self, uri: str, frame: pl.DataFrame) -> None:
+    def _write_parquet(
+        self, uri: str, frame: pl.DataFrame, compression: Literal["lz4", "uncompressed"] = "lz4"
+    ) -> None:
         buffer = io.BytesIO()
-        frame.write_parquet(buffer, compression="lz4", statistics=False)
+        frame.write_parquet(buffer, compression=compression, statistics=False)
         self._store.write(uri, buffer.getvalue())

@@ -1,18 +1,17 @@
 """Turns a batch into instances and rejects."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from dropscore.checking.checker import Checker
+from dropscore.checking.json_spelling import instance_template
 from dropscore.checking.values import as_text
 from dropscore.config.pipeline import Pipeline
 from dropscore.reading.batch import FAULTS, INSTANCE, SIZE, Batch, Fault
 from dropscore.reading.columns import ID, Column
-
-HASH = "_hash"
+from dropscore.text_keys import HASHER
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Rows:
     """A checked batch. `_row` counts from 0 within it."""
 
     received: int
-    # `_row`, the instance with its size and hash, and the slots of the id and the kept columns.
+    # `_row`, the instance with its size and key, and the slots of the id and the kept columns.
     passed: pl.DataFrame
     rejected: pl.DataFrame | None
     absent: frozenset[str]
@@ -59,7 +58,7 @@ class RowBuilder:
             failures = checked.failures
         if SIZE not in cells:
             passed.append(text.str.len_bytes().cast(pl.Int64).alias(SIZE))
-        rows = pl.DataFrame([*passed, text.hash().alias(HASH)]).with_row_index("_row")
+        rows = pl.DataFrame([*passed, *HASHER.keys(text)]).with_row_index("_row")
         rejected = _rejects(batch, failures)
         return rows if rejected is None else rows.filter(_all_but(rejected["_row"], rows.height)), rejected
 
@@ -87,14 +86,7 @@ def _rejects(batch: Batch, failures: pl.DataFrame | None) -> pl.DataFrame | None
 
 
 def _template(settings: Pipeline) -> str:
-    """The instance as a `pl.format` string, in which braces are doubled."""
-    names = [json.dumps(name).replace("{", "{{").replace("}", "}}") for name in settings.features]
-    if settings.model.instance == "array":
-        # Vertex itself wraps an array for PyTorch.
-        return "[" + ", ".join("{}" for _ in names) + "]"
-    bare = (
-        "{}"
-        if settings.model.instance == "value"
-        else "{{" + ", ".join(name + ": {}" for name in names) + "}}"
-    )
-    return '{{"data": ' + bare + "}}" if settings.model.container == "pytorch" else bare
+    bare = instance_template(list(settings.features), settings.model.instance)
+    # Vertex itself wraps an array for PyTorch.
+    wrapped = settings.model.container == "pytorch" and settings.model.instance != "array"
+    return '{{"data": ' + bare + "}}" if wrapped else bare

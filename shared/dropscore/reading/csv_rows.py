@@ -13,14 +13,12 @@ from dropscore.reading.batch import Batch, Fault, Pieces
 from dropscore.reading.columns import FEATURE, ID, locate, wanted_columns
 from dropscore.reading.csv_layout import SEARCHED_LINES, Layout, find_layout, first_lines
 from dropscore.reading.csv_records import Records, RecordSorter
-from dropscore.reading.streams import Content, block_of, text_blocks
+from dropscore.reading.streams import Content, block_of, scan_text_cells, text_blocks
 
 
 def read_csv(content: Content, settings: Pipeline) -> Pieces:
     columns = wanted_columns(settings)
-    # Each block costs a little for each column, so wide files take larger ones.
-    size = limits.BLOCK_BYTES * (2 if len(columns) > 200 else 1)
-    lines, blocks = with_first_lines(text_blocks(content, settings.source.encoding, size))
+    lines, blocks = with_first_lines(text_blocks(content, settings.source.encoding))
     layout = find_layout(lines, columns, settings.source.columns)
     return CsvRows(layout, locate(columns, layout.names)).pieces(blocks)
 
@@ -40,8 +38,6 @@ class CsvRows:
         self._layout = layout
         self._places = places
         self._sorter = RecordSorter(layout)
-        self._names = [f"c{place}" for place in range(layout.width)]
-        self._header = (layout.separator.join(f'"{name}"' for name in self._names) + "\n").encode()
 
     def pieces(self, blocks: Iterator[bytes]) -> Pieces:
         unfinished = b""
@@ -80,12 +76,11 @@ class CsvRows:
         return self._batch(self._table(block, sorted(set(self._places.values()))), records.faults)
 
     def _table(self, block: bytes, places: list[int] | None = None) -> pl.DataFrame:
-        # A header of our own keeps Polars from taking the first bytes for a mark or a compressed stream.
-        table = pl.scan_csv(self._header + block, separator=self._layout.separator, infer_schema=False)
+        table = scan_text_cells(block, self._layout.width, self._layout.separator)
         return (table.select(pl.nth(places)) if places else table).collect(engine="in-memory")
 
     def _batch(self, table: pl.DataFrame, faults: dict[int, tuple[str, str]]) -> Batch:
-        cells = {slot: table.get_column(self._names[place]) for slot, place in self._places.items()}
+        cells = {slot: table.get_column(str(place)) for slot, place in self._places.items()}
         for slot in cells:
             if not slot.startswith(FEATURE):
                 cells[slot] = cells[slot].str.strip_chars().replace("", None)
@@ -107,7 +102,8 @@ class CsvRows:
 def _bounded(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, int]]:
     """Each block and its count of lines, halved until they are few enough."""
     for block in blocks:
-        lines = block.count(b"\n")
+        # Several times faster than `count`, which holds the interpreter's lock as long.
+        lines = len(block) - len(block.replace(b"\n", b""))
         if lines > limits.BLOCK_LINES:
             cut = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.find(b"\n") + 1
             yield from _bounded([block[:cut], block[cut:]])

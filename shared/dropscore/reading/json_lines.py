@@ -64,9 +64,7 @@ def _by_column(lines: pl.Series, columns: Sequence[Column], positions: Sequence[
     }
     # A column of nothing but numbers is text already: quotes sort before them, and other tokens after.
     textual = [c.slot for c in columns if not (c.holds_json or _within(cells[c.slot], "-", ":"))]
-    if textual:
-        texts = token_text(pl.concat([cells[slot] for slot in textual], rechunk=True))
-        cells |= {slot: texts.slice(n * len(lines), len(lines)) for n, slot in enumerate(textual)}
+    cells |= {slot: token_text(cells[slot]) for slot in textual}
     # Lines that are all broken say nothing about which columns the file has.
     absent = frozenset(slot for slot, places in found.items() if members and not places)
     return Batch(pl.DataFrame(cells), tuple(faults), absent=absent, literal=frozenset(cells))
@@ -99,7 +97,7 @@ def _only(member: Member, kept: pl.Series) -> Member:
 
 
 def _within(tokens: pl.Series, first: str, beyond: str) -> bool:
-    return first <= str(tokens.min() or first) and str(tokens.max() or first) < beyond
+    return not ((tokens < first) | (tokens >= beyond)).any()
 
 
 def _as_they_are(lines: pl.Series, columns: Sequence[Column], positions: Sequence[str] | None) -> Batch:

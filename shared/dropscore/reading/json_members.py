@@ -14,6 +14,7 @@ import polars as pl
 from dropscore.reading import json_text, limits
 from dropscore.reading.batch import Fault
 from dropscore.reading.json_text import ESCAPE, ESCAPED_CODE, SCALAR, UNQUOTED, BadJson, array_of
+from dropscore.reading.streams import split_at_commas
 
 # A string that ends in a comma or a space could be taken for the gap between two members.
 _LAST = r'[^"\\\x00-\x20,]'
@@ -55,11 +56,13 @@ def members_of(lines: pl.Series, positions: Sequence[str] | None) -> tuple[list[
 
 def token_text(tokens: pl.Series) -> pl.Series:
     """A string's content, null for null, and anything else as it is written."""
-    text = tokens.str.strip_prefix('"').str.strip_suffix('"')
-    if (nulls := tokens == "null").any():
-        text = text.set(nulls, None)
+    text = tokens.set(nulls, None) if (nulls := tokens == "null").any() else tokens
     # Only a string sorts before #.
-    escaped = (tokens < "#") & tokens.str.contains("\\", literal=True)
+    strings = tokens < "#"
+    if not strings.any():
+        return text
+    text = text.str.strip_prefix('"').str.strip_suffix('"')
+    escaped = strings & tokens.str.contains("\\", literal=True)
     if escaped.any():
         places = escaped.arg_true()
         text = text.scatter(places, list(map(orjson.loads, tokens.gather(places).to_list())))
@@ -75,11 +78,16 @@ def _partition(lines: pl.DataFrame, pattern: str) -> tuple[pl.DataFrame, pl.Data
 
 def _split_objects(lines: pl.DataFrame, space: str) -> Iterator[Member]:
     colon = f'":{space}'
-    split = lines["line"].str.strip_prefix('{"').str.strip_suffix("}").str.split(f',{space}"')
-    keys = [piece.partition(colon)[0] for piece in split[0].to_list()]
+    # Most files give every line the same keys in the same order, and have no comma inside a value.
+    keys = [piece.partition(colon)[0] for piece in lines["line"][0][2:].split(f',{space}"')]
     limits.require_few_columns(len(keys))
+    leads = [f'{space if place else "{"}"{key}{colon}' for place, key in enumerate(keys)]
+    if lines["line"][0].count(",") == len(keys) - 1 and (cells := split_at_commas(lines["line"], leads, "}")):
+        return (
+            Member(_unescaped(key), lines["row"], tokens) for key, tokens in zip(keys, cells, strict=True)
+        )
+    split = lines["line"].str.strip_prefix('{"').str.strip_suffix("}").str.split(f',{space}"')
     if (split.list.len() == len(keys)).all():
-        # Most files give every line the same keys in the same order.
         pieces = split.explode()
         place = pl.int_range(len(pieces), dtype=pl.UInt32, eager=True)
         starts = pl.Series([key + colon for key in keys]).gather(place % len(keys))

@@ -16,7 +16,7 @@ MAX_GZIPPED_PARQUET_BYTES = 256 * MIB
 LONGEST_VALUE = 1000
 
 # Not limits on a file, but the size of the pieces it is read in.
-BLOCK_BYTES = 4 * MIB
+BLOCK_BYTES = 6 * MIB
 BLOCK_LINES = 250_000
 BATCH_CELLS = 1_500_000
 

@@ -52,10 +52,10 @@ def unpacked(content: Content, stored: BinaryIO, stored_size: int) -> Content:
     return Content(read, packed=True)
 
 
-def text_blocks(content: Content, encoding: str, size: int | None = None) -> Iterator[bytes]:
+def text_blocks(content: Content, encoding: str) -> Iterator[bytes]:
     """Valid UTF-8 with no byte-order mark, in blocks whose every line ends in LF or CRLF."""
     rest = b""
-    for number, data in enumerate(_as_utf8(content, encoding, size or limits.BLOCK_BYTES)):
+    for number, data in enumerate(_as_utf8(content, encoding, limits.BLOCK_BYTES)):
         if number == 0:
             data = data.removeprefix(codecs.BOM_UTF8)
         # A CR at the very end may be half of a CRLF.
@@ -84,6 +84,31 @@ def block_of(lines: pl.Series) -> bytes:
         return b""
     joined: bytes = lines.clone().append(pl.Series([""])).str.join("\n").cast(pl.Binary).item()
     return joined
+
+
+def scan_text_cells(block: bytes, width: int, separator: str, quote: str | None = '"') -> pl.LazyFrame:
+    """Rows of `width` cells, in columns named by their place."""
+    names = [str(place) for place in range(width)]
+    # A header of our own keeps Polars from taking the first bytes for a mark or a compressed stream.
+    header = separator.join(f"{quote or ''}{name}{quote or ''}" for name in names) + "\n"
+    return pl.scan_csv(header.encode() + block, separator=separator, quote_char=quote, infer_schema=False)
+
+
+def split_at_commas(lines: pl.Series, leads: list[str], closing: str) -> list[pl.Series] | None:
+    """What follows each lead, if every line is those leads, each with comma-free text, then `closing`."""
+    try:
+        table = scan_text_cells(block_of(lines), len(leads), ",", quote=None).collect(engine="in-memory")
+    except pl.exceptions.PolarsError:
+        return None
+    pieces = [pl.col(name) for name in table.columns]
+    proofs = [piece.str.starts_with(lead) for piece, lead in zip(pieces, leads, strict=True) if lead]
+    if table.height != len(lines) or any(table.null_count().row(0)):
+        return None
+    if not table.select(pl.all_horizontal(*proofs, pieces[-1].str.ends_with(closing)).all()).item():
+        return None
+    pieces[-1] = pieces[-1].str.strip_suffix(closing)
+    rests = (piece.str.slice(len(lead)) if lead else piece for piece, lead in zip(pieces, leads, strict=True))
+    return table.select(rests).get_columns()
 
 
 def _as_utf8(content: Content, encoding: str, size: int) -> Iterator[bytes]:

@@ -87,7 +87,9 @@ class JobReport(Data):
     cause: str | None = None
     # From `outputInfo`: a folder ending in a slash, or `bq://project.dataset.table`.
     output: str | None = None
+    # Instances that it is done with, and how many of those have no answer.
     completed: int = 0
+    failed: int = 0
     node_hours: float | None = None
     anomalies: list[Anomaly] = Field(default_factory=list)
 

@@ -20,6 +20,9 @@ class Shard(Data):
     widest: int
     # In a retry, where each line's `_instance` number is kept. In a first shard it is the line's own, from 0.
     numbers: str | None = None
+    # Where the key of each line is kept, and what made the keys. They only save the join some work.
+    keys: str | None = None
+    keys_stamp: str | None = None
     # False keeps other runs out of its job.
     shareable: bool = True
 

@@ -7,6 +7,7 @@ import functions_framework
 from cloudevents.http import CloudEvent
 
 from dropscore.adapters.google.deliveries import MESSAGE_PUBLISHED, Undeliverable, decode
+from dropscore.allocators import tune_allocators
 from dropscore.engine.handle import handle
 from dropscore.engine.parking import park
 from dropscore.errors import Unavailable
@@ -24,6 +25,7 @@ class Function:
         self._takes = takes
         self._deployment = Deployment()
         log_to_stdout()
+        tune_allocators()
         for status in (400, 415):
             functions_framework.errorhandler(status)(self._receive_unframed)
 

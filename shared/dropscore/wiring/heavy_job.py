@@ -6,6 +6,7 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from dropscore.adapters.google.deliveries import own_event
+from dropscore.allocators import tune_allocators
 from dropscore.engine.handle import handle
 from dropscore.errors import UsageError
 from dropscore.events import Event
@@ -16,6 +17,7 @@ from dropscore.wiring.failure_log import log_failure
 
 def main(arguments: list[str]) -> int:
     log_to_stdout()
+    tune_allocators()
     with log_context(function="heavy_job"):
         try:
             event = _event(arguments)

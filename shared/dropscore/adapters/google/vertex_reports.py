@@ -24,6 +24,7 @@ def report_of(job: Any) -> JobReport:
         error_message=job.error.message,
         output=_output(job.output_info),
         completed=max(stats.successful_count, 0) + max(stats.failed_count, 0),
+        failed=max(stats.failed_count, 0),
         node_hours=job.resources_consumed.replica_hours or None,
     )
 

@@ -178,6 +178,7 @@ class LocalBatchService:
         return report.model_copy(
             update={
                 "completed": results.scored + results.failed,
+                "failed": results.failed,
                 "node_hours": elapsed.total_seconds() / 3600,
             }
         )
