@@ -14,8 +14,8 @@ _WORTH_THREADS = 2**20
 _MOST_THREADS = 4
 
 
-def mapped(work: Callable[[T], R], items: Iterable[T], total_bytes: int) -> Iterator[R]:
-    """Results in order, with only a few items in memory."""
+def mapped(work: Callable[[T], R], items: Iterable[T], total_bytes: int, *, ahead: int = 1) -> Iterator[R]:
+    """Results in order, with only `ahead` items for each thread in memory."""
     if total_bytes < _WORTH_THREADS:
         yield from map(work, items)
         return
@@ -25,7 +25,7 @@ def mapped(work: Callable[[T], R], items: Iterable[T], total_bytes: int) -> Iter
         running: deque[Future[R]] = deque()
         for item in items:
             running.append(pool.submit(work, item))
-            if len(running) > threads:
+            if len(running) > threads * ahead:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

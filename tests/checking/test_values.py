@@ -250,3 +250,15 @@ def test_instances_are_spelled_as_json_dumps_spells_them(rows):
 )
 def test_a_whole_number_is_sent_in_one_spelling(cell, sent):
     assert stage(f"a,b\n12,x\n{cell},x\n", "features: {a: int}").lines == ["[12]", f"[{sent}]"]
+
+
+@given(
+    st.lists(st.from_regex(r"[-+]?[0-9]{0,9}\.?[0-9]{0,17}(e-?[0-9])?|inf|NA|x", fullmatch=True), max_size=20)
+)
+def test_floats_that_are_not_read_are_sent_as_if_they_had_been(cells):
+    text = "a,b\n" + "".join(f"{cell},{cell}\n" for cell in ["1.5"] * 150 + cells)
+
+    unbounded = stage(text, "features: {a: float, b: float}")
+    bounded = stage(text, "features: {a: {type: float, min: -1e300}, b: float}")
+
+    assert (unbounded.lines, unbounded.rejects) == (bounded.lines, bounded.rejects)

@@ -8,11 +8,13 @@ from typing import Any
 import polars as pl
 
 from dropscore.checking.rules import Check, checks_of, missing_spellings
-from dropscore.checking.values import as_text, read_and_spell, typed_literal
+from dropscore.checking.values import as_text, misspelled_floats, read_and_spell, typed_literal
 from dropscore.config.features import Feature
 from dropscore.reading import limits
 from dropscore.reading.batch import FAULTS, Batch
 from dropscore.reading.columns import Column
+
+_ANY_NUMBER_PASSES = ("required", "type", "finite")
 
 
 @dataclass(frozen=True)
@@ -41,18 +43,36 @@ class Checker:
         failures = []
         for feature, columns in self._stacks(batch):
             cells = pl.concat([batch.cells.get_column(column.slot) for column in columns], rechunk=False)
-            typed, text = read_and_spell(cells, feature, columns[0].slot in batch.literal)
-            failed = list(_unread(cells, typed, feature))
-            for n, column in enumerate(columns):
-                values[column.slot] = text.slice(n * height, height)
-                for check in self._checks[column.slot]:
-                    if (rows := _failing(check, typed.slice(n * height, height), feature)) is not None:
-                        failed.append((rows + n * height, check.reason))
+            text, failed = self._read(cells, feature, columns, columns[0].slot in batch.literal)
+            values |= {column.slot: text.slice(n * height, height) for n, column in enumerate(columns)}
             if failed:
                 failures.append(self._describe(cells, failed, columns))
         if not failures:
             return Checked(values, None)
         return Checked(values, pl.concat(failures).sort("order", maintain_order=True).drop("order"))
+
+    def _read(
+        self, cells: pl.Series, feature: Feature, columns: list[Column], literal: bool
+    ) -> tuple[pl.Series, list[tuple[pl.Series, str]]]:
+        """The text of a stack of columns, and the places in it that fail each check."""
+        checks = [self._checks[column.slot] for column in columns]
+        # With no bounds to check, a float that is spelled as it will be sent need not be read at all.
+        unbounded = all(check.kind in _ANY_NUMBER_PASSES for each in checks for check in each)
+        rest = misspelled_floats(cells, feature) if unbounded else None
+        read = cells if rest is None else cells.gather(rest)
+        typed, text = read_and_spell(read, feature, literal)
+        failed = list(_unread(read, typed, feature))
+        stretches = checks if rest is None else checks[:1]
+        height = len(read) // len(stretches)
+        for n, each in enumerate(stretches):
+            for check in each:
+                if (rows := _failing(check, typed.slice(n * height, height), feature)) is not None:
+                    failed.append((rows + n * height, check.reason))
+        if rest is None:
+            return text, failed
+        return cells.clone().scatter(rest, text) if len(rest) else cells, [
+            (rest.gather(at), why) for at, why in failed
+        ]
 
     def _stacks(self, batch: Batch) -> Iterator[tuple[Feature, list[Column]]]:
         schema = batch.cells.schema

@@ -15,6 +15,9 @@ from dropscore.checking.spellings import FALSE, TRUE, fold
 from dropscore.config.features import Feature, Scalar
 
 _TRUTH = dict.fromkeys(TRUE, True) | dict.fromkeys(FALSE, False)
+# Up to 15 digits survive a double unchanged, and from 0.0001 up Python writes no exponent.
+_SHORTEST_FLOAT = r"^-?(?:[1-9][0-9]{0,6}\.(?:0|[0-9]{0,7}[1-9])|0\.(?:0|0{0,3}[1-9](?:[0-9]{0,13}[1-9])?))$"
+_SAMPLED = 200
 # In microseconds: a day, and the years 1 to 9999.
 _DAY = 86_400_000_000
 _EARLIEST, _LATEST = -62_135_596_800_000_000, 253_402_300_799_999_999
@@ -89,6 +92,15 @@ def read_and_spell(cells: pl.Series, feature: Feature, literal: bool) -> tuple[p
         return values, text
     default = feature.default if feature.type == "json" and feature.default else json.dumps(feature.default)
     return values, text.fill_null(default)
+
+
+def misspelled_floats(cells: pl.Series, feature: Feature) -> pl.Series | None:
+    """The places of the cells that are not a float's JSON text already, if the first cells suggest few."""
+    if feature.type != "float" or cells.dtype != pl.String or feature.decimal == "," or len(cells) < _SAMPLED:
+        return None
+    if cells.gather_every(len(cells) // _SAMPLED).str.contains(_SHORTEST_FLOAT).sum() < 0.8 * _SAMPLED:
+        return None
+    return (~cells.str.contains(_SHORTEST_FLOAT).fill_null(False)).arg_true()
 
 
 def _plain_ints(cells: pl.Series) -> pl.Series | None:

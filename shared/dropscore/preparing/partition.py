@@ -67,6 +67,8 @@ def _one_pass(
                 sink.take_rejects(_numbered(rows.rejected, received))
             for cut in cutter.add(_numbered(rows.passed, received)) if rows.passed.height else ():
                 sink.take_part(cut)
+                # Or it would stay in memory while the next part fills.
+                del cut
             received += rows.received
             absent &= rows.absent
     # A line may leave out a null, but a column that is needed and never seen is a mistake in its name.

@@ -39,7 +39,8 @@ class SourceReader:
     def each(self, work: Callable[[Batch], T]) -> Generator[T, None, None]:
         """One pass: `work` on every batch, in order."""
         with closing(self._pieces()) as pieces:
-            yield from mapped(lambda piece: work(piece()), pieces, self._total)
+            # Far enough ahead that the threads stay busy while a part is written.
+            yield from mapped(lambda piece: work(piece()), pieces, self._total, ahead=2)
 
     def _pieces(self) -> Generator[Callable[[], Batch], None, None]:
         plain_text: FileFormat = "csv" if self._settings.features else "file-list"
