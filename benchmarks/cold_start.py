@@ -20,7 +20,6 @@ from typing import NamedTuple
 
 from dropscore.adapters.google.connection import BIGQUERY_EMULATOR
 from dropscore.engine.handle import handle
-from dropscore.engine.parking import park
 from dropscore.events import AlertRaised, Event, FileUploaded, JobChanged, RunChanged, TableChanged, Ticked
 from dropscore.state.index import get_job
 from tests.cloud.models import as_csv, customers
@@ -111,7 +110,6 @@ def _events(stack: Stack, number: int) -> Iterator[tuple[str, str, Event]]:
     yield "publishing", "job-states", RunChanged(run_id=run.id)
     assert stack.receipts(name)[0]["scored"] == _SMALL_DROP
     sent = len(stack.alerts)
-    park(stack.services, name, name.encode(), "A message for the benchmark.")
     yield "sending", "alerts", AlertRaised()
     assert len(stack.alerts) > sent
     stack.deploy({name: churn(name, source={"table": _TABLE})})
