@@ -43,7 +43,8 @@ simulate: $(READY)
 	$(BIN)/python -m tests.simulation --schedules 10000
 
 bench: $(READY)
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks speed
+	$(BIN)/python -m benchmarks memory
 
 $(READY): requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
