@@ -1,6 +1,6 @@
 """The few things the engine needs from outside. A laptop and Google Cloud each provide them all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -53,6 +53,9 @@ class Store(Protocol):
 
     def copy(self, source: str, target: str) -> None:
         """Does nothing if the target exists. Raises NotFound if it does not, and the source is gone."""
+
+    def concatenate(self, sources: Sequence[str], target: str) -> None:
+        """Join objects end to end inside the store, under a name unique to the attempt. Raises NotFound."""
 
     def delete(self, uri: str) -> None:
         """Does nothing if the object is gone."""

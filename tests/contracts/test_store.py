@@ -155,6 +155,18 @@ def test_a_copy_never_replaces(store, root):
         store.copy(root + "first", root + "out/other")
 
 
+@pytest.mark.parametrize("count", [1, 33])
+def test_objects_are_joined_in_the_order_given(store, root, count):
+    pieces = {f"{root}pieces/{number}": b"%d\n" % number * (number != 5) for number in range(count)}
+    for uri, data in pieces.items():
+        store.write(uri, data)
+
+    store.concatenate(list(pieces), root + "out/whole.csv")
+
+    assert store.read(root + "out/whole.csv").data == b"".join(pieces.values())
+    assert names(store, root + "out/") == ["whole.csv"]
+
+
 def test_deleting_twice_is_harmless_and_frees_the_name(store, root):
     store.write(root + "a", b"")
     store.delete(root + "a")

@@ -91,6 +91,9 @@ class MemoryStore:
             except Conflict:
                 return
 
+    def concatenate(self, sources, target):
+        self.write(target, b"".join(map(self._bytes, sources)))
+
     def delete(self, uri):
         self.operations["delete"] += 1
         self.commit(uri, None)

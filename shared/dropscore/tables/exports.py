@@ -2,7 +2,6 @@
 
 import csv
 import io
-import shutil
 
 from dropscore.collecting.conventions import FORMULA, NUMBER, REJECT_COLUMNS
 from dropscore.errors import Refusal
@@ -37,12 +36,8 @@ def export_rejects(staging: Staging, unscored: str) -> str:
     csv.writer(header, lineterminator="\n").writerow(shown)
     # An export in order may come in several files, and the supplier is to get one.
     store, uri = staging.services.store, f"{staging.step.folder}rejects.csv"
-    with store.create(uri) as whole:
-        whole.write(header.getvalue().encode())
-        for number, piece in enumerate(pieces):
-            staging.step.progress(number, len(pieces))
-            with store.open(piece) as stream:
-                shutil.copyfileobj(stream, whole)
+    store.write(f"{uri}.header", header.getvalue().encode())
+    store.concatenate([f"{uri}.header", *pieces], uri)
     return uri
 
 

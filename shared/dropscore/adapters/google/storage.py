@@ -4,7 +4,7 @@ import io
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import PurePosixPath
@@ -32,6 +32,7 @@ _CALL: dict[str, Any] = {
 # Raw, or an object stored with `Content-Encoding: gzip` would come unpacked and ignore ranges.
 _DOWNLOAD: dict[str, Any] = {"raw_download": True, "single_shot_download": True, **_CALL}
 _LISTED_FIELDS = "items(name,generation,size,timeCreated),nextPageToken"
+_COMPOSED_AT_ONCE = 32
 _CONTENT_TYPES = {".json": "application/json", ".csv": "text/csv"}
 
 
@@ -108,6 +109,21 @@ class BucketStore:
                 raise Refusal(f"Cannot write {target}: {_NO_BUCKET}.", fault="platform") from None
             if not self.stat(target):
                 raise
+
+    def concatenate(self, sources: Sequence[str], target: str) -> None:
+        if len(sources) > _COMPOSED_AT_ONCE:
+            starts = range(0, len(sources), _COMPOSED_AT_ONCE)
+            groups = {f"{target}.{start}-of-{len(sources)}": start for start in starts}
+            for name, start in groups.items():
+                self.concatenate(sources[start : start + _COMPOSED_AT_ONCE], name)
+            self.concatenate([*groups], target)
+            for name in groups:
+                self.delete(name)
+            return
+        with _calling(f"write {target}", _WRITER):
+            whole = self._blob(target)
+            whole.content_type = _content_type(target)
+            whole.compose([self._blob(uri) for uri in sources], **_CALL)
 
     def delete(self, uri: str) -> None:
         with suppress(NotFound), _calling(f"delete {uri}", _WRITER):

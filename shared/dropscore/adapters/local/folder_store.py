@@ -8,7 +8,7 @@ import secrets
 import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -94,6 +94,12 @@ class FolderStore:
             with self._locked():
                 if not self.stat(target):
                     _place(draft, Path(target))
+
+    def concatenate(self, sources: Sequence[str], target: str) -> None:
+        with self.create(target) as whole:
+            for source in sources:
+                with self.open(source) as stream:
+                    shutil.copyfileobj(stream, whole)
 
     def delete(self, uri: str) -> None:
         with _explained(uri), self._locked():
