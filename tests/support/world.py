@@ -115,7 +115,8 @@ class World:
     def runs(self, **filters):
         """Oldest first."""
         return sorted(
-            find_runs(self.services.ledger, **filters), key=lambda run: (run.created_at, run.source.time)
+            find_runs(self.services.ledger, **filters),
+            key=lambda run: (run.created_at, run.source.time, run.revision),
         )
 
     def run(self, run_id):
