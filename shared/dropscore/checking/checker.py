@@ -70,9 +70,8 @@ class Checker:
                     failed.append((rows + n * height, check.reason))
         if rest is None:
             return text, failed
-        return cells.clone().scatter(rest, text) if len(rest) else cells, [
-            (rest.gather(at), why) for at, why in failed
-        ]
+        mended = cells.clone().scatter(rest, text) if len(rest) else cells
+        return mended, [(rest.gather(at), why) for at, why in failed]
 
     def _stacks(self, batch: Batch) -> Iterator[tuple[Feature, list[Column]]]:
         schema = batch.cells.schema

@@ -95,7 +95,7 @@ def read_and_spell(cells: pl.Series, feature: Feature, literal: bool) -> tuple[p
 
 
 def misspelled_floats(cells: pl.Series, feature: Feature) -> pl.Series | None:
-    """The places of the cells that are not a float's JSON text already, if the first cells suggest few."""
+    """The places of the cells that are not a float's JSON text already, if a sample suggests few."""
     if feature.type != "float" or cells.dtype != pl.String or feature.decimal == "," or len(cells) < _SAMPLED:
         return None
     if cells.gather_every(len(cells) // _SAMPLED).str.contains(_SHORTEST_FLOAT).sum() < 0.8 * _SAMPLED:

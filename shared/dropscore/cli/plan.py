@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dropscore.adapters.local.folder_store import FolderStore
 from dropscore.cli import options
 from dropscore.cli.display import progress_bars, say, say_reasons, say_table
 from dropscore.cli.estimates import estimate, estimate_fields, say_estimate
@@ -59,8 +60,8 @@ def plan(
         rows, size = measure(services, settings, source.removeprefix("bq://"))
         load = Load(rows, widest=size // max(rows, 1))
     elif source:
-        local = options.open_services(config, options.DEFAULT_WORKDIR, cloud=False)
-        seen = _preview(services.store if source.startswith("gs://") else local.store, settings, source)
+        store = services.store if source.startswith("gs://") else FolderStore(options.DEFAULT_WORKDIR)
+        seen = _preview(store, settings, source)
         rows, load = seen.received, Load(seen.instances, seen.bytes, seen.widest)
     refusal = judge_input(settings, seen.received, seen.rejected, seen.reasons) if seen else None
     found = estimate(whole, name, Load() if refusal else load, services if remote else None)
@@ -88,8 +89,7 @@ def plan(
 def _preview(store: Store, settings: Pipeline, source: str) -> "Preview":
     from dropscore.preparing.preview import preview
 
-    info = options.find_file(store, source)
-    file = SourceFile(uri=info.uri, generation=info.generation, size=info.size)
+    file = SourceFile.of(options.find_file(store, source))
     with progress_bars() as progress:
         return preview(store, settings, [file], lambda done, total: progress("prepare", done, total))
 

@@ -38,8 +38,8 @@ class Sent:
         self._beat = beat
         self.shards = [item.shard for item in job.inputs]
         self._starts = list(accumulate((shard.instances for shard in self.shards), initial=0))
-        # Only typed features are sure to have been spelled by us.
         self.features = job.spec.features
+        # Only typed features are sure to have been spelled by us.
         self.ours = bool(job.spec.features) and "json" not in job.spec.features.values()
 
     def text_keys(self, hasher: Hasher) -> Iterator[pl.DataFrame]:

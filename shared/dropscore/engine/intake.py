@@ -82,7 +82,7 @@ def describe_upload(services: Services, route: Route, upload: ObjectInfo) -> Sou
         uri=route.source_uri,
         version=str(upload.generation),
         time=upload.created,
-        files=[SourceFile(uri=file.uri, generation=file.generation, size=file.size) for file in files],
+        files=[SourceFile.of(file) for file in files],
     )
 
 

@@ -57,9 +57,7 @@ def pin_files(services: Services, run: Run) -> None:
     )
     if now < min(quiet_at, marker.created + _LONGEST_WAIT_FOR_QUIET):
         raise Pending((quiet_at - now).total_seconds())
-    run.source.files = [
-        SourceFile(uri=info.uri, generation=info.generation, size=info.size) for info in files
-    ]
+    run.source.files = [SourceFile.of(info) for info in files]
 
 
 def note_late_file(services: Services, pipeline: str, uri: str) -> None:
@@ -67,8 +65,10 @@ def note_late_file(services: Services, pipeline: str, uri: str) -> None:
     source = services.config.pipelines[pipeline].source
     if not (source.marker and source.uri and uri.startswith(source.uri)):
         return
+    if not is_data(source, uri.removeprefix(source.uri)):
+        return
     folder, now = uri, services.clock.now()
-    while is_data(source, uri.removeprefix(source.uri)) and folder != source.uri:
+    while folder != source.uri:
         folder = folder.rstrip("/").rpartition("/")[0] + "/"
         if services.store.stat(folder + source.marker):
             # One note serves all of ten minutes' files.

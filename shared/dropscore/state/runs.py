@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, Field
 from dropscore.alerting.alert import Alert
 from dropscore.config.pipeline import Pipeline
 from dropscore.errors import Fault
+from dropscore.ports import ObjectInfo
 from dropscore.state.jobs import Anomaly, JobState, ModelVersion, Sizing, Stop
 from dropscore.state.parts import Part
 from dropscore.state.records import Data, Leasable
@@ -35,6 +36,10 @@ class SourceFile(Data):
     uri: str
     generation: int
     size: int
+
+    @classmethod
+    def of(cls, info: ObjectInfo) -> "SourceFile":
+        return cls(uri=info.uri, generation=info.generation, size=info.size)
 
 
 class Window(Data):
