@@ -8,26 +8,26 @@ from typing import Any
 import polars as pl
 
 from dropscore.checking.rules import Check, checks_of, missing_spellings
-from dropscore.checking.values import as_text, misspelled_floats, read_and_spell, typed_literal
+from dropscore.checking.values import as_text, read_and_spell, typed_literal
+from dropscore.checking.verbatim import unproven_places
 from dropscore.config.features import Feature
 from dropscore.reading import limits
 from dropscore.reading.batch import FAULTS, Batch
 from dropscore.reading.columns import Column
 
-_ANY_NUMBER_PASSES = ("required", "type", "finite")
-
 
 @dataclass(frozen=True)
 class Checked:
-    # By slot, each row's value as JSON text. A rejected row's values mean nothing.
+    # By slot, each row's value as `read_and_spell` writes it. A rejected row's values mean nothing.
     values: dict[str, pl.Series]
-    # In the columns of FAULTS, with a row's failures in the order of its features and their checks.
+    # In the columns of FAULTS, the first failure of each row that has one.
     failures: pl.DataFrame | None
 
 
 class Checker:
     def __init__(self, columns: Sequence[Column]) -> None:
         self._order = {column.slot: n for n, column in enumerate(columns)}
+        self._names = pl.Series([column.name for column in columns], dtype=pl.String)
         self._checks = {column.slot: checks_of(column.feature) for column in columns if column.feature}
         # Columns that are read alike are read as one long column, so that a wide file costs no more calls.
         self._alike: dict[Feature, list[Column]] = defaultdict(list)
@@ -45,21 +45,19 @@ class Checker:
             cells = pl.concat([batch.cells.get_column(column.slot) for column in columns], rechunk=False)
             text, failed = self._read(cells, feature, columns, columns[0].slot in batch.literal)
             values |= {column.slot: text.slice(n * height, height) for n, column in enumerate(columns)}
-            if failed:
-                failures.append(self._describe(cells, failed, columns))
-        if not failures:
-            return Checked(values, None)
-        return Checked(values, pl.concat(failures).sort("order", maintain_order=True).drop("order"))
+            failures += (self._located(cells, columns, *failure) for failure in failed)
+        return Checked(values, self._first_of_each_row(pl.concat(failures)) if failures else None)
 
     def _read(
         self, cells: pl.Series, feature: Feature, columns: list[Column], literal: bool
     ) -> tuple[pl.Series, list[tuple[pl.Series, str]]]:
         """The text of a stack of columns, and the places in it that fail each check."""
         checks = [self._checks[column.slot] for column in columns]
-        # With no bounds to check, a float that is spelled as it will be sent need not be read at all.
-        unbounded = all(check.kind in _ANY_NUMBER_PASSES for each in checks for check in each)
-        rest = misspelled_floats(cells, feature) if unbounded else None
-        read = cells if rest is None else cells.gather(rest)
+        bounded = any(check.kind in ("min", "max") for each in checks for check in each)
+        rest = None if bounded else unproven_places(cells, feature)
+        if rest is not None and rest.is_empty():
+            return cells, []
+        read = cells if rest is None else cells[rest]
         typed, text = read_and_spell(read, feature, literal)
         failed = list(_unread(read, typed, feature))
         stretches = checks if rest is None else checks[:1]
@@ -70,8 +68,9 @@ class Checker:
                     failed.append((rows + n * height, check.reason))
         if rest is None:
             return text, failed
-        mended = cells.clone().scatter(rest, text) if len(rest) else cells
-        return mended, [(rest.gather(at), why) for at, why in failed]
+        # A rejected row's text means nothing, and mending none of the cells spares a copy of them all.
+        mended = cells.clone().scatter(rest, text) if text.count() else cells
+        return mended, [(rest[places], reason) for places, reason in failed]
 
     def _stacks(self, batch: Batch) -> Iterator[tuple[Feature, list[Column]]]:
         schema = batch.cells.schema
@@ -81,21 +80,28 @@ class Checker:
                 stacks[schema[column.slot], column.slot in batch.literal].append(column)
             yield from ((feature, stack) for stack in stacks.values())
 
-    def _describe(
-        self, cells: pl.Series, failed: list[tuple[pl.Series, str]], columns: list[Column]
+    def _located(
+        self, cells: pl.Series, columns: list[Column], places: pl.Series, reason: str
     ) -> pl.DataFrame:
         height = len(cells) // len(columns)
-        places = pl.concat([places for places, _ in failed], rechunk=True)
         which = places // height
+        order = pl.Series([self._order[column.slot] for column in columns], dtype=pl.UInt32)
+        found = (places - which * height, order[which], as_text(cells[places]))
+        reasons = pl.Series([reason]).new_from_index(0, len(places))
+        return pl.DataFrame(dict(zip(("row", "order", "value", "reason"), (*found, reasons), strict=True)))
+
+    def _first_of_each_row(self, failures: pl.DataFrame) -> pl.DataFrame:
+        failures = failures.sort("row", "order", maintain_order=True)
+        rows, order, values, reasons = failures.filter(failures["row"].is_first_distinct()).get_columns()
+        ids = values.clear(len(rows))
         described = (
-            (places % height).cast(pl.Int64),
-            pl.Series(dtype=pl.String).clear(len(places)),
-            pl.Series([column.name for column in columns]).gather(which),
-            as_text(cells.gather(places)).str.head(limits.LONGEST_VALUE),
-            pl.concat([pl.Series([reason]).new_from_index(0, len(rows)) for rows, reason in failed]),
-            pl.Series([self._order[column.slot] for column in columns]).gather(which),
+            rows.cast(pl.Int64),
+            ids,
+            self._names[order],
+            values.str.head(limits.LONGEST_VALUE),
+            reasons,
         )
-        return pl.DataFrame(dict(zip([*FAULTS, "order"], described, strict=True)))
+        return pl.DataFrame(dict(zip(FAULTS, described, strict=True)))
 
 
 def _unread(cells: pl.Series, values: pl.Series, feature: Feature) -> Iterator[tuple[pl.Series, str]]:
@@ -103,7 +109,7 @@ def _unread(cells: pl.Series, values: pl.Series, feature: Feature) -> Iterator[t
     if not values.has_nulls() or (not feature.required and values.null_count() == cells.null_count()):
         return
     places = values.is_null().arg_true()
-    text = as_text(cells.gather(places)).str.strip_chars().str.to_lowercase()
+    text = as_text(cells[places]).str.strip_chars().str.to_lowercase()
     missing = text.is_in(missing_spellings(feature)).fill_null(True)
     # Text is read straight into its allowed values, so what is left unread is not among them.
     kinds = {"required": missing, "values" if isinstance(values.dtype, pl.Enum) else "type": ~missing}

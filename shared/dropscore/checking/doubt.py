@@ -23,4 +23,4 @@ def convert_each(text: pl.Series, convert: Callable[[str], object], dtype: pl.Da
     converted = pl.Series([convert(value) for value in distinct.to_list()], dtype=dtype)
     if converted.null_count() == len(converted):
         return converted.clear(len(text))
-    return converted.gather(text.cast(pl.Enum(distinct)).to_physical())
+    return converted[text.cast(pl.Enum(distinct)).to_physical()]

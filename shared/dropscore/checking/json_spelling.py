@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from collections.abc import Container
 from json.encoder import encode_basestring_ascii
 
 import polars as pl
@@ -11,34 +12,54 @@ from dropscore.checking.doubt import convert_each
 from dropscore.checking.spellings import MISSING, fold
 from dropscore.reading.json_text import NUMBER, BadJson, array_of, respelled
 
-_NEEDS_ESCAPE = r"[^ !#-\[\]-~]"
+_AS_IT_IS = r"!#-\[\]-~"
+# Needs neither trimming nor escapes.
+PLAIN_TEXT = f"^[{_AS_IT_IS}](?:[ {_AS_IT_IS}]*[{_AS_IT_IS}])?$"
+NEEDS_ESCAPE = f"[^ {_AS_IT_IS}]"
+
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
+# Latin letters, punctuation and currency signs, none of which composes with its neighbour.
+_UNCOMPOSABLE = re.compile("[\x80-\u02ff\u2010-\u20c0]")
 _SHORT_BYTES = 50
+_SAMPLED_CELLS, _SAMPLED_CHARACTERS = 30, 500
 _VECTOR = f"^{array_of(NUMBER)}$"
 
 
-def quoted(text: pl.Series, suffix: str = "") -> pl.Series:
-    return text.to_frame().select(pl.format(f'"{{}}{suffix}"', pl.first())).to_series()
+def quoted(text: pl.Series) -> pl.Series:
+    return text.to_frame().select(pl.format('"{}"', pl.first())).to_series()
 
 
 def spell_text(text: pl.Series) -> pl.Series:
-    """With its accents composed."""
-    places = text.str.contains(_NEEDS_ESCAPE).arg_true()
+    """What goes between the quotes, with its accents composed."""
+    places = text.str.contains(NEEDS_ESCAPE).arg_true()
     if places.is_empty():
-        return quoted(text)
-    special = text.gather(places)
+        return text
+    special = text[places]
     # Short text, such as the name of a town, tends to repeat.
-    if special.estimated_size() < _SHORT_BYTES * len(special):
-        escaped = convert_each(special, _escaped, pl.String())
-    else:
-        escaped = pl.Series(list(map(_escaped, special.to_list())))
-    return escaped if len(escaped) == len(text) else quoted(text).scatter(places, escaped)
+    short = special.estimated_size() < _SHORT_BYTES * len(special)
+    escaped = convert_each(special, _escaped, pl.String()) if short else _escaped_prose(special)
+    return escaped if len(escaped) == len(text) else text.clone().scatter(places, escaped)
+
+
+def _escaped_prose(text: pl.Series) -> pl.Series:
+    """Polars escapes ASCII, and the letters that a sample shows are replaced. Python does what is left."""
+    sample = "".join(text.head(_SAMPLED_CELLS).str.head(_SAMPLED_CHARACTERS).to_list())
+    letters = set(_UNCOMPOSABLE.findall(sample))
+    if len(letters) < len(set("".join(_BEYOND_ASCII.findall(sample)))):
+        return pl.Series(list(map(_escaped, text.to_list())))
+    members = text.to_frame("").to_struct().struct.json_encode()
+    escaped = members.str.strip_prefix('{"":"').str.strip_suffix('"}')
+    if letters:
+        escaped = escaped.str.replace_many({letter: _escaped(letter) for letter in letters})
+    left = (escaped.str.len_bytes() != escaped.str.len_chars()) | escaped.str.contains("\x7f", literal=True)
+    places = left.arg_true()
+    return escaped.scatter(places, list(map(_escaped, text[places].to_list())))
 
 
 def _escaped(text: str) -> str:
     # Latin-1 has no combining marks, and finding that out is only a copy.
     composed = len(text.encode("latin-1", "ignore")) == len(text)
-    return encode_basestring_ascii(text if composed else unicodedata.normalize("NFC", text))
+    return encode_basestring_ascii(text if composed else unicodedata.normalize("NFC", text))[1:-1]
 
 
 def spell_floats(numbers: pl.Series) -> pl.Series:
@@ -96,9 +117,10 @@ def escape_beyond_ascii(tokens: pl.Series) -> pl.Series:
     return tokens.scatter(places, convert_each(tokens.gather(places), escaped, pl.String()))
 
 
-def instance_template(features: list[str], form: str) -> str:
-    """An instance as a `pl.format` string, in which braces are doubled."""
-    if form == "array":
-        return "[" + ", ".join("{}" for _ in features) + "]"
+def instance_template(features: list[str], form: str, bare: Container[str] = ()) -> str:
+    """An instance as a `pl.format` string, in which braces are doubled. It puts quotes round those `bare`."""
+    values = ['"{}"' if name in bare else "{}" for name in features]
+    if form != "object":
+        return "[" + ", ".join(values) + "]" if form == "array" else values[0]
     names = (json.dumps(name).replace("{", "{{").replace("}", "}}") for name in features)
-    return "{}" if form == "value" else "{{" + ", ".join(name + ": {}" for name in names) + "}}"
+    return "{{" + ", ".join(map("{}: {}".format, names, values)) + "}}"

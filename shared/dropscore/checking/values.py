@@ -13,11 +13,10 @@ from dropscore.checking.numbers import read_numbers
 from dropscore.checking.rules import folded_values
 from dropscore.checking.spellings import FALSE, TRUE, fold
 from dropscore.config.features import Feature, Scalar
+from dropscore.reading.batch import trimmed
 
 _TRUTH = dict.fromkeys(TRUE, True) | dict.fromkeys(FALSE, False)
-# Up to 15 digits survive a double unchanged, and from 0.0001 up Python writes no exponent.
-_SHORTEST_FLOAT = r"^-?(?:[1-9][0-9]{0,6}\.(?:0|[0-9]{0,7}[1-9])|0\.(?:0|0{0,3}[1-9](?:[0-9]{0,13}[1-9])?))$"
-_SAMPLED = 200
+_QUOTED_TYPES = ("string", "date", "timestamp")
 # In microseconds: a day, and the years 1 to 9999.
 _DAY = 86_400_000_000
 _EARLIEST, _LATEST = -62_135_596_800_000_000, 253_402_300_799_999_999
@@ -50,7 +49,7 @@ def read_values(cells: pl.Series, feature: Feature, literal: bool) -> pl.Series:
             return _moments(cells, feature)
         case "json":
             return spell_json(as_text(cells))
-    return _allowed_text(as_text(cells), feature) if feature.values else _free_text(as_text(cells))
+    return _allowed_text(as_text(cells), feature) if feature.values else trimmed(as_text(cells))
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -82,46 +81,52 @@ def typed_literal(value: Scalar, feature: Feature) -> Any:
 
 
 def read_and_spell(cells: pl.Series, feature: Feature, literal: bool) -> tuple[pl.Series, pl.Series]:
-    """The values, and their JSON text with the default or `null` for a missing one."""
-    values = _plain_ints(cells) if feature.type == "int" and cells.dtype == pl.String else None
-    text = cells
-    if values is None:
+    """The values, and their JSON text with the default or `null` for a missing one. See `left_bare`."""
+    if feature.type == "int" and cells.dtype == pl.String:
+        values, text = _read_ints(cells, feature, literal)
+    else:
         values = read_values(cells, feature, literal)
         text = _spell(values, feature)
-    if feature.required or not text.has_nulls():
+    if feature.required:
         return values, text
+    text = quoted(text) if feature.type in _QUOTED_TYPES else text
     default = feature.default if feature.type == "json" and feature.default else json.dumps(feature.default)
-    return values, text.fill_null(default)
+    return values, text.fill_null(default) if text.has_nulls() else text
 
 
-def misspelled_floats(cells: pl.Series, feature: Feature) -> pl.Series | None:
-    """The places of the cells that are not a float's JSON text already, if a sample suggests few."""
-    if feature.type != "float" or cells.dtype != pl.String or feature.decimal == "," or len(cells) < _SAMPLED:
-        return None
-    if cells.gather_every(len(cells) // _SAMPLED).str.contains(_SHORTEST_FLOAT).sum() < 0.8 * _SAMPLED:
-        return None
-    return (~cells.str.contains(_SHORTEST_FLOAT).fill_null(False)).arg_true()
+def left_bare(feature: Feature) -> bool:
+    """Whether its text lacks its quotes. Where every row needs them, the instance's template has them."""
+    return feature.required and feature.type in _QUOTED_TYPES
 
 
-def _plain_ints(cells: pl.Series) -> pl.Series | None:
-    """The values, if every cell is already their JSON text: digits, with no plus sign or leading zero."""
+def _read_ints(cells: pl.Series, feature: Feature, literal: bool) -> tuple[pl.Series, pl.Series]:
+    """Most are their own JSON text: digits, with no plus sign or leading zero."""
+
+    def padded(text: pl.Series) -> pl.Series:
+        return (text < "1") & (text != "0") & ((text < "-1") | (text >= "."))
+
     values = cells.cast(pl.Int64, strict=False)
-    if values.null_count() > cells.null_count():
-        return None
-    low = cells.filter(cells < "1")
-    return values if ((low == "0") | ((low >= "-1") & (low < "."))).all() else None
+    if values.null_count() == cells.null_count() and not padded(cells.filter(cells < "1")).any():
+        return values, cells
+    places = (values.is_null() | padded(cells)).arg_true()
+    mended = read_values(cells[places], feature, literal)
+    return values.scatter(places, mended), cells.clone().scatter(places, _spell(mended, feature))
 
 
 def _spell(values: pl.Series, feature: Feature) -> pl.Series:
+    """Without quotes."""
     match feature.type:
         case "float":
             return spell_floats(values)
+        case "bool":
+            return pl.Series(["false", "true"])[values.cast(pl.UInt32)]
         case "date":
-            return quoted(values.cast(pl.Date).cast(pl.String))
+            return values.cast(pl.Date).cast(pl.String)
         case "timestamp":
-            return quoted(_spell_moments(values, "%F %T"), suffix="+00:00")
+            return _spell_moments(values, "%F %T") + "+00:00"
         case "string" if isinstance(values.dtype, pl.Enum):
-            return pl.Series(map(json.dumps, values.dtype.categories)).gather(values.to_physical())
+            spelled = [json.dumps(value)[1:-1] for value in values.dtype.categories]
+            return pl.Series(spelled)[values.to_physical().cast(pl.UInt32)]
         case "string":
             return spell_text(values)
         case _:
@@ -141,12 +146,6 @@ def _truth(text: pl.Series) -> pl.Series:
         if (truth | (text == no)).all():
             return truth
     return convert_each(text, lambda cell: _TRUTH.get(fold(cell)), pl.Boolean())
-
-
-def _free_text(text: pl.Series) -> pl.Series:
-    text = text.str.strip_chars()
-    blank = text == ""
-    return text.set(blank, None) if blank.any() else text
 
 
 def _allowed_text(text: pl.Series, feature: Feature) -> pl.Series:

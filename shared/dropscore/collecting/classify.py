@@ -38,7 +38,7 @@ def classify(texts: pl.Series) -> pl.DataFrame:
         _, shape = _parse(texts[rows[attempt % len(rows)]])
         pattern = None if shape is None else _pattern(shape)
         if shape is not None and pattern and len(pattern) < _LONGEST_PATTERN:
-            proven = texts.gather(rows).str.contains(f"^{pattern}$")
+            proven = (texts[rows] if len(rows) < len(texts) else texts).str.contains(f"^{pattern}$")
             if len(rows) == len(texts) and proven.all():
                 return texts.to_frame("prediction").with_columns(shape=pl.lit(shapes.spell(shape)))
             found.scatter(rows.filter(proven), shapes.spell(shape))

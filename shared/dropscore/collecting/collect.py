@@ -12,8 +12,9 @@ from dropscore.collecting.answers import write_answers
 from dropscore.collecting.model_errors import read_errors
 from dropscore.collecting.sent import ByText, ByValue, Sent
 from dropscore.collecting.sorter import compacted, in_order
-from dropscore.collecting.streams import lines_of, read_blocks
+from dropscore.collecting.streams import read_blocks
 from dropscore.collecting.vectors import as_numbers
+from dropscore.lines import lines_of
 from dropscore.parallel import mapped
 from dropscore.ports import ObjectInfo, Store
 from dropscore.rowwork import Step
@@ -93,15 +94,11 @@ class _Join:
         """Each `line` that has an answer, once."""
 
         def match(block: bytes) -> tuple[int, Counter[str], pl.DataFrame]:
-            matches = matcher.match(lines_of(block), block.isascii())
+            matches = matcher.match(lines_of(block))
             if matches.strangers:
                 raise _Respelled
             counts = Counter(parsed=matches.parsed, unmatched=matches.lines - len(matches.found))
-            return (
-                len(block),
-                counts,
-                compacted(as_numbers(matches.found.filter(pl.col("line").is_first_distinct()))),
-            )
+            return len(block), counts, compacted(as_numbers(matches.found))
 
         self._done, self._counts = 0, Counter()
         waiting = pl.repeat(True, len(matcher.index), eager=True)
@@ -110,8 +107,9 @@ class _Join:
             self._done += size
             self._counts += counts
             self._beat()
-            first = found.filter(waiting.gather(found["line"]))
-            waiting.scatter(first["line"], False)
+            first, before = found.filter(waiting[found["line"]]), waiting.sum()
+            if before - waiting.scatter(first["line"], False).sum() < len(first):
+                first = first.filter(first["line"].is_first_distinct())
             yield matcher.index.spread(first)
 
     def _filed(self, matched: Iterator[pl.DataFrame]) -> dict[str, Answers]:

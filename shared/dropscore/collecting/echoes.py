@@ -15,7 +15,7 @@ from dropscore.collecting.vectors import classify_or_pack
 _OPENING = re.compile(r'\{"(instance|prediction)":( ?)')
 
 
-def split(lines: pl.Series, ascii_only: bool = False) -> pl.DataFrame:
+def split(lines: pl.Series) -> pl.DataFrame:
     """Cuts each line as the first is spelled. `instance` is null unless the rest is one whole prediction.
 
     The caller completes the proof that a cut was right, by finding `instance` among those it sent.
@@ -28,7 +28,8 @@ def split(lines: pl.Series, ascii_only: bool = False) -> pl.DataFrame:
     framed = line.str.starts_with(head) & line.str.ends_with("}")
     # `find` counts characters, and cutting by bytes is twice as fast.
     place = line.str.find(middle, literal=True)
-    place = place if ascii_only else line.str.head(place).str.len_bytes()
+    if lines.str.len_chars().sum() < lines.str.len_bytes().sum():
+        place = line.str.head(place).str.len_bytes()
     raw, rest = line.cast(pl.Binary), at + len(middle)
     halves = (
         lines.to_frame("line")

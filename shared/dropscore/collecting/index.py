@@ -31,15 +31,16 @@ class Index:
     """
 
     def __init__(self, keys: pl.DataFrame) -> None:
-        self._keys = keys = keys.select("high", "low").rechunk()
+        self._keys = keys = pl.DataFrame([keys[name] for name in KEY_COLUMNS]).rechunk()
         self._tables: list[pl.Series] = []
         lines = pl.int_range(len(keys), dtype=pl.UInt32, eager=True)
         copies = [pl.DataFrame({"line": lines.clear(), "copy": lines.clear()})]
         while len(lines):
             size = max(len(lines) * (6 if self._tables else 2), _SMALLEST_TABLE)
             places = _places(keys, len(self._tables), size)
-            self._tables.append(pl.repeat(None, size, dtype=pl.UInt32, eager=True).scatter(places, lines))
-            winners = self._tables[-1].gather(places)
+            # An empty place names line 0, whose key then tells: nulls would cost a second look-up.
+            self._tables.append(pl.zeros(size, pl.UInt32, eager=True).scatter(places, lines))
+            winners = self._tables[-1][places]
             lost = winners != lines
             if not lost.any():
                 break
@@ -55,7 +56,7 @@ class Index:
     def find(self, keys: pl.DataFrame, level: int = 0) -> pl.Series:
         """The `line` of each key, or null."""
         table = self._tables[level]
-        lines = table.gather(_places(keys, level, len(table))).alias("line")
+        lines = table[_places(keys, level, len(table))].alias("line")
         others = (~self._holds(lines, keys)).arg_true()
         if others.is_empty():
             return lines

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 from dropscore.collecting.conventions import REJECT_COLUMNS
 from dropscore.collecting.formats import as_text, inert
 from dropscore.collecting.rejects import id_column
-from dropscore.collecting.streams import lines_of, read_blocks
+from dropscore.collecting.streams import read_blocks
 from dropscore.errors import NotFound
+from dropscore.lines import lines_of
 from dropscore.parallel import mapped
 from dropscore.ports import Store
 from dropscore.state.receipts import published_scores, receipt_of

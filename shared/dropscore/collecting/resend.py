@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import polars as pl
 
 from dropscore.collecting.answers import AnswerFiles
-from dropscore.collecting.streams import lines_of, read_blocks
+from dropscore.collecting.streams import read_blocks
+from dropscore.lines import block_of, lines_of
 from dropscore.ports import Store
-from dropscore.reading.streams import block_of
 from dropscore.rowwork import Step
 from dropscore.state.parts import Part, Shard
 from dropscore.state.runs import Run

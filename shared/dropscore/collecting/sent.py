@@ -8,12 +8,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
+from dropscore.checking.json_spelling import NEEDS_ESCAPE
 from dropscore.collecting import echoes, values
 from dropscore.collecting.index import Index, value_keys
 from dropscore.collecting.respell import as_sent
 from dropscore.collecting.rivals import Rivals, respelled_lines
-from dropscore.collecting.streams import lines_of, read_blocks, read_parquet, stacked
+from dropscore.collecting.streams import read_blocks, read_parquet, stacked
 from dropscore.errors import Refusal
+from dropscore.lines import lines_of
 from dropscore.parallel import mapped
 from dropscore.ports import Store
 from dropscore.state.jobs import Job
@@ -95,8 +97,8 @@ class ByText:
         self._hasher = Hasher.of_stamp(sent.shards[0].keys_stamp) or HASHER
         self.index = Index(pl.concat(sent.text_keys(self._hasher), rechunk=True))
 
-    def match(self, lines: pl.Series, ascii_only: bool) -> Matches:
-        cut = echoes.split(lines, ascii_only)
+    def match(self, lines: pl.Series) -> Matches:
+        cut = echoes.split(lines)
         uncut = cut["instance"].is_null()
         found = cut.drop("instance").with_columns(self._find(cut["instance"]))
         if uncut.any():
@@ -134,8 +136,8 @@ class ByValue:
         if self.rivals:
             self.index = Index(self.rivals.told_apart(keys))
 
-    def match(self, lines: pl.Series, ascii_only: bool) -> Matches:
-        cut = echoes.split(lines, ascii_only)
+    def match(self, lines: pl.Series) -> Matches:
+        cut = echoes.split(lines)
         places = self.index.find(value_keys(values.tidied(cut["instance"], shortest=True)))
         found = cut.drop("instance").with_columns(places)
         missed = places.is_null()
@@ -150,6 +152,6 @@ class ByValue:
 
 
 def _quoted(uris: pl.Series) -> pl.Series:
-    odd = uris.str.contains(r"[^ !#-\[\]-~]").arg_true()
+    odd = uris.str.contains(NEEDS_ESCAPE).arg_true()
     quoted = '"' + uris + '"'
     return quoted.scatter(odd, [json.dumps(uri) for uri in uris.gather(odd)]) if len(odd) else quoted

@@ -100,6 +100,7 @@ def _sorted(held: list[pl.DataFrame], key: str) -> pl.DataFrame:
     """Empties `held`, so that the rows are in memory once."""
     frame = stacked(held)
     held.clear()
+    frame = frame.rechunk()
     if frame.is_empty():
         return frame
     # The keys are distinct line numbers, so putting each row at its own is three times quicker than sorting.

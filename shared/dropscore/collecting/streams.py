@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import BinaryIO
 
 import polars as pl
@@ -10,8 +9,6 @@ import polars as pl
 from dropscore.ports import Store
 
 BLOCK_BYTES = 8 * 2**20
-# Up to here, Python is quicker than starting Polars' reader.
-_FEW_BYTES = 1024
 
 
 def read_blocks(store: Store, uri: str) -> Iterator[bytes]:
@@ -19,23 +16,6 @@ def read_blocks(store: Store, uri: str) -> Iterator[bytes]:
     with store.open(uri) as stream:
         while block := stream.read(BLOCK_BYTES) + stream.readline():
             yield block
-
-
-def lines_of(block: bytes) -> pl.Series:
-    """A line that is not UTF-8, as when a file ends inside a character, is null."""
-    if len(block) > _FEW_BYTES:
-        with suppress(pl.exceptions.ComputeError):
-            # Polars would take some first bytes for those of a compressed file.
-            lines = pl.read_lines(block) if block[0] in b'{["' else pl.read_lines(b"\n" + block).slice(1)
-            return lines.to_series().rechunk()
-    return pl.Series([_decoded(line) for line in block.removesuffix(b"\n").split(b"\n")], dtype=pl.String)
-
-
-def _decoded(line: bytes) -> str | None:
-    try:
-        return line.removesuffix(b"\r").decode()
-    except UnicodeDecodeError:
-        return None
 
 
 def write_frame(stream: BinaryIO, frame: pl.DataFrame) -> int:

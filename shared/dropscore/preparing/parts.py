@@ -40,33 +40,38 @@ class PartCutter:
                 "The files of this drop give the id or a kept column different types. Write them all alike."
             )
         # Kept columns take memory as instances do.
-        kept = int(rows.drop("_row", INSTANCE, SIZE, *KEY_COLUMNS).estimated_size()) // rows.height
+        kept = int(sum(column.estimated_size() for column in _carried(rows))) // rows.height
         sizes = (rows[INSTANCE].str.len_bytes().cast(pl.Int64) + 1).clip(lower_bound=kept)
-        while rows.height:
+        while self._rows + rows.height > PART_ROWS or self._bytes + sizes.sum() > PART_BYTES:
             fitting = int((sizes.cum_sum() <= PART_BYTES - self._bytes).sum())
             taken = max(min(fitting, PART_ROWS - self._rows), 0 if self._rows else 1)
-            self._waiting.append(rows.head(taken))
-            self._rows += taken
-            self._bytes += int(sizes.head(taken).sum())
+            self._hold(rows.head(taken), sizes.head(taken))
             rows, sizes = rows.slice(taken), sizes.slice(taken)
-            if rows.height:
-                yield from self.finish()
+            yield from self.finish()
+        self._hold(rows, sizes)
+
+    def _hold(self, rows: pl.DataFrame, sizes: pl.Series) -> None:
+        self._waiting.append(rows)
+        self._rows += rows.height
+        self._bytes += int(sizes.sum())
 
     def finish(self) -> Iterator[Cut]:
         if not self._rows:
             return
         rows = pl.concat(self._waiting)
         self._waiting, self._rows, self._bytes = [], 0, 0
-        sent, numbers = (
-            rows.select(INSTANCE, *KEY_COLUMNS),
-            pl.int_range(rows.height, dtype=pl.UInt32, eager=True),
-        )
+        sent = pl.DataFrame([rows[name] for name in (INSTANCE, *KEY_COLUMNS)])
+        numbers = pl.int_range(rows.height, dtype=pl.UInt32, eager=True)
         if self._share_equal:
             sent, numbers = _distinct(sent, numbers)
-        instances = sent[INSTANCE]
-        sidecar = rows.drop(INSTANCE, SIZE, *KEY_COLUMNS).insert_column(1, numbers.alias("_instance"))
+        instances, *keys = sent.get_columns()
+        sidecar = pl.DataFrame([rows["_row"], numbers.alias("_instance"), *_carried(rows)])
         size = int(instances.str.len_bytes().sum()) + len(instances)
-        yield Cut(instances, sent.drop(INSTANCE), size, rows[SIZE].max(), sidecar)  # type: ignore[arg-type]
+        yield Cut(instances, pl.DataFrame(keys), size, rows[SIZE].max(), sidecar)  # type: ignore[arg-type]
+
+
+def _carried(rows: pl.DataFrame) -> list[pl.Series]:
+    return [column for column in rows if column.name not in ("_row", INSTANCE, SIZE, *KEY_COLUMNS)]
 
 
 def _distinct(sent: pl.DataFrame, numbers: pl.Series) -> tuple[pl.DataFrame, pl.Series]:

@@ -6,13 +6,13 @@ from typing import Literal
 import polars as pl
 
 from dropscore.config.pipeline import Pipeline
+from dropscore.lines import block_of
 from dropscore.ports import Store
 from dropscore.preparing.partition import partition
 from dropscore.preparing.parts import Cut
 from dropscore.preparing.passes import SourceReader
 from dropscore.reading import limits
 from dropscore.reading.columns import ID, wanted_columns
-from dropscore.reading.streams import block_of
 from dropscore.rowwork import Step
 from dropscore.state.parts import Part, Shard
 from dropscore.state.runs import Prepared, Run

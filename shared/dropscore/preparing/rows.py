@@ -7,10 +7,10 @@ import polars as pl
 
 from dropscore.checking.checker import Checker
 from dropscore.checking.json_spelling import instance_template
-from dropscore.checking.values import as_text
+from dropscore.checking.values import as_text, left_bare
 from dropscore.config.pipeline import Pipeline
 from dropscore.reading.batch import FAULTS, INSTANCE, SIZE, Batch, Fault
-from dropscore.reading.columns import ID, Column
+from dropscore.reading.columns import FEATURE, ID, Column
 from dropscore.text_keys import HASHER
 
 
@@ -47,7 +47,7 @@ class RowBuilder:
 
     def _checked(self, batch: Batch) -> tuple[pl.DataFrame, pl.DataFrame | None]:
         cells = batch.cells
-        passed = cells.drop(self._slots).get_columns()
+        passed = [column for column in cells.get_columns() if not column.name.startswith(FEATURE)]
         failures = None
         if self._instance is None:
             text = cells.get_column(INSTANCE)
@@ -72,21 +72,18 @@ def _frame_of(faults: Sequence[Fault]) -> pl.DataFrame:
 
 
 def _rejects(batch: Batch, failures: pl.DataFrame | None) -> pl.DataFrame | None:
-    found = [] if failures is None else [failures]
     if batch.faults:
-        found.insert(0, _frame_of(batch.faults))
-    if not found:
-        return None
-    rejects = pl.concat(found)
-    rejects = rejects.filter(rejects["_row"].is_first_distinct()).sort("_row")
-    if ID in batch.cells:
-        ids = as_text(batch.cells.get_column(ID).gather(rejects["_row"]))
-        rejects = rejects.with_columns(rejects["_id"].fill_null(ids))
-    return rejects
+        both = pl.concat([_frame_of(batch.faults), *([] if failures is None else [failures])])
+        failures = both.filter(both["_row"].is_first_distinct()).sort("_row")
+    if failures is None or ID not in batch.cells:
+        return failures
+    ids = as_text(batch.cells.get_column(ID)[failures["_row"]])
+    return failures.with_columns(failures["_id"].fill_null(ids))
 
 
 def _template(settings: Pipeline) -> str:
-    bare = instance_template(list(settings.features), settings.model.instance)
+    bare = {name for name, feature in settings.features.items() if left_bare(feature)}
+    instance = instance_template(list(settings.features), settings.model.instance, bare)
     # Vertex itself wraps an array for PyTorch.
     wrapped = settings.model.container == "pytorch" and settings.model.instance != "array"
-    return '{{"data": ' + bare + "}}" if wrapped else bare
+    return '{{"data": ' + instance + "}}" if wrapped else instance

@@ -44,3 +44,10 @@ class Batch:
 
 # A reader only cuts its file up. Each piece is parsed when called, on any thread.
 Pieces = Iterator[Callable[[], Batch]]
+
+
+def trimmed(text: pl.Series) -> pl.Series:
+    """Null where nothing is left."""
+    text = text.str.strip_chars()
+    blank = text == ""
+    return text.set(blank, None) if blank.any() else text

@@ -11,7 +11,7 @@ import polars as pl
 
 from dropscore.reading import limits
 from dropscore.reading.csv_layout import Layout
-from dropscore.reading.streams import lines_of
+from dropscore.reading.streams import bounded_lines
 
 # Beyond this, a pattern that counts the fields is too large to compile.
 _MOST_COUNTED_FIELDS = 1500
@@ -61,7 +61,7 @@ class RecordSorter:
         return len(block) - len(rest.item().encode())
 
     def sort(self, block: bytes, last: bool) -> Records:
-        lines = lines_of(block)
+        lines = bounded_lines(block)
         skipped = lines.str.contains(self._blank_row)
         if self._layout.header and self._named > 1:
             skipped |= lines.str.strip_prefix("\ufeff") == self._layout.header

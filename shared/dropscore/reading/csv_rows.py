@@ -8,12 +8,13 @@ from itertools import chain
 import polars as pl
 
 from dropscore.config.pipeline import Pipeline
+from dropscore.lines import block_of, cells_of
 from dropscore.reading import limits
-from dropscore.reading.batch import Batch, Fault, Pieces
+from dropscore.reading.batch import Batch, Fault, Pieces, trimmed
 from dropscore.reading.columns import FEATURE, ID, locate, wanted_columns
 from dropscore.reading.csv_layout import SEARCHED_LINES, Layout, find_layout, first_lines
 from dropscore.reading.csv_records import Records, RecordSorter
-from dropscore.reading.streams import Content, block_of, scan_text_cells, text_blocks
+from dropscore.reading.streams import Content, text_blocks
 
 
 def read_csv(content: Content, settings: Pipeline) -> Pieces:
@@ -62,7 +63,7 @@ class CsvRows:
         # with none of those signs needs no sorting.
         table = None
         if len(self._layout.names) == self._layout.width and len(block) <= limits.MAX_ROW_BYTES:
-            with suppress(pl.exceptions.ComputeError):
+            with suppress(pl.exceptions.PolarsError):
                 table = self._table(block)
         if table is not None:
             last = table.to_series(-1).str.strip_chars()
@@ -76,14 +77,13 @@ class CsvRows:
         return self._batch(self._table(block, sorted(set(self._places.values()))), records.faults)
 
     def _table(self, block: bytes, places: list[int] | None = None) -> pl.DataFrame:
-        table = scan_text_cells(block, self._layout.width, self._layout.separator)
-        return (table.select(pl.nth(places)) if places else table).collect(engine="in-memory")
+        return cells_of(block, self._layout.width, self._layout.separator, places=places)
 
     def _batch(self, table: pl.DataFrame, faults: dict[int, tuple[str, str]]) -> Batch:
         cells = {slot: table.get_column(str(place)) for slot, place in self._places.items()}
         for slot in cells:
             if not slot.startswith(FEATURE):
-                cells[slot] = cells[slot].str.strip_chars().replace("", None)
+                cells[slot] = trimmed(cells[slot])
         return Batch(
             pl.DataFrame(cells),
             unsplit=tuple(

@@ -13,7 +13,7 @@ from dropscore.ports import Store
 from dropscore.reading import limits
 from dropscore.reading.batch import INSTANCE, SIZE, Batch, Fault, Pieces
 from dropscore.reading.columns import ID
-from dropscore.reading.streams import Content, lines_of, text_blocks
+from dropscore.reading.streams import Content, bounded_lines, text_blocks
 
 # Each file costs a request, and the lease is renewed between batches.
 _BATCH_FILES = 500
@@ -26,7 +26,7 @@ def read_file_list(store: Store, uri: str, content: Content, settings: Pipeline)
         raise Refusal("Listed files go to the model whole. Take `features` and `keep` out of the pipeline.")
     listing = _Listing(store, uri, settings)
     for block in text_blocks(content, settings.source.encoding):
-        lines = lines_of(block).str.strip_chars().str.replace(r'^"(.*)"$', "${1}")
+        lines = bounded_lines(block).str.strip_chars().str.replace(r'^"(.*)"$', "${1}")
         lines = lines.filter(lines != "")
         for start in range(0, len(lines), _BATCH_FILES):
             yield partial(listing.look_up, lines.slice(start, _BATCH_FILES).to_list())

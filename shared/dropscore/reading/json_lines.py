@@ -15,7 +15,7 @@ from dropscore.reading.batch import INSTANCE, Batch, Fault, Pieces
 from dropscore.reading.columns import ID, Column, candidates, wanted_columns
 from dropscore.reading.json_members import Member, fields_of, members_of, token_text
 from dropscore.reading.json_text import SCALAR, BadJson, array_of, object_of
-from dropscore.reading.streams import Content, lines_of, text_blocks
+from dropscore.reading.streams import Content, bounded_lines, text_blocks
 
 _SHALLOW = f"(?:{SCALAR}|{array_of(SCALAR)}|{object_of(SCALAR)})"
 _VALID = f"^(?:{SCALAR}|{array_of(_SHALLOW)}|{object_of(_SHALLOW)})$"
@@ -39,7 +39,7 @@ def json_lines(content: Content, encoding: str, name: str) -> Iterator[pl.Series
     """The lines that are not blank."""
     started = False
     for block in text_blocks(content, encoding):
-        lines = lines_of(block).str.strip_chars(" \t\ufeff")
+        lines = bounded_lines(block).str.strip_chars(" \t\ufeff")
         lines = lines.filter(lines != "")
         if lines.is_empty():
             continue

@@ -11,6 +11,7 @@ from typing import BinaryIO
 import polars as pl
 
 from dropscore.errors import Refusal
+from dropscore.lines import lines_of
 from dropscore.reading import limits
 
 HEAD_BYTES = 4096
@@ -71,44 +72,11 @@ def text_blocks(content: Content, encoding: str) -> Iterator[bytes]:
         yield _checked(rest + b"\n", encoding)
 
 
-def lines_of(block: bytes) -> pl.Series:
-    # Polars takes text that starts with `x^` for a zlib stream, so it is given a first line of our own.
-    lines = pl.scan_lines(b"\n" + block).collect(engine="in-memory").to_series().slice(1)
+def bounded_lines(block: bytes) -> pl.Series:
+    lines = lines_of(block)
     if len(block) > limits.MAX_ROW_BYTES and (lines.str.len_bytes() > limits.MAX_ROW_BYTES).any():
         raise limits.row_too_large()
     return lines
-
-
-def block_of(lines: pl.Series) -> bytes:
-    if lines.is_empty():
-        return b""
-    joined: bytes = lines.clone().append(pl.Series([""])).str.join("\n").cast(pl.Binary).item()
-    return joined
-
-
-def scan_text_cells(block: bytes, width: int, separator: str, quote: str | None = '"') -> pl.LazyFrame:
-    """Rows of `width` cells, in columns named by their place."""
-    names = [str(place) for place in range(width)]
-    # A header of our own keeps Polars from taking the first bytes for a mark or a compressed stream.
-    header = separator.join(f"{quote or ''}{name}{quote or ''}" for name in names) + "\n"
-    return pl.scan_csv(header.encode() + block, separator=separator, quote_char=quote, infer_schema=False)
-
-
-def split_at_commas(lines: pl.Series, leads: list[str], closing: str) -> list[pl.Series] | None:
-    """What follows each lead, if every line is those leads, each with comma-free text, then `closing`."""
-    try:
-        table = scan_text_cells(block_of(lines), len(leads), ",", quote=None).collect(engine="in-memory")
-    except pl.exceptions.PolarsError:
-        return None
-    pieces = [pl.col(name) for name in table.columns]
-    proofs = [piece.str.starts_with(lead) for piece, lead in zip(pieces, leads, strict=True) if lead]
-    if table.height != len(lines) or any(table.null_count().row(0)):
-        return None
-    if not table.select(pl.all_horizontal(*proofs, pieces[-1].str.ends_with(closing)).all()).item():
-        return None
-    pieces[-1] = pieces[-1].str.strip_suffix(closing)
-    rests = (piece.str.slice(len(lead)) if lead else piece for piece, lead in zip(pieces, leads, strict=True))
-    return table.select(rests).get_columns()
 
 
 def _as_utf8(content: Content, encoding: str, size: int) -> Iterator[bytes]:
@@ -130,9 +98,8 @@ def not_text(encoding: str) -> Refusal:
 
 
 def _checked(block: bytes, encoding: str) -> bytes:
-    if not block.isascii():
-        try:
-            pl.Series([block]).cast(pl.String)
-        except pl.exceptions.PolarsError as error:
-            raise not_text(encoding) from error
+    try:
+        block.decode()
+    except UnicodeDecodeError as error:
+        raise not_text(encoding) from error
     return _LONE_RETURN.sub(b"\n", block) if b"\r" in block else block
