@@ -34,6 +34,11 @@ def block_of(lines: pl.Series) -> bytes:
     return joined
 
 
+def holding(text: pl.Series, part: str) -> pl.Series:
+    """Like `str.contains`, which takes half as long again since it goes through a pattern."""
+    return text.cast(pl.Binary).bin.contains(part.encode())
+
+
 def cells_of(
     block: bytes, width: int, separator: str, quote: str | None = '"', places: list[int] | None = None
 ) -> pl.DataFrame:
@@ -54,18 +59,18 @@ def cells_of(
     return (table.select(pl.nth(places)) if places else table).collect(engine="in-memory")
 
 
-def split_at_commas(lines: pl.Series, leads: list[str], closing: str) -> list[pl.Series] | None:
+def split_at_commas(block: bytes, leads: list[str], closing: str) -> list[pl.Series] | None:
     """What follows each lead, if every line is those leads, each with comma-free text, then `closing`."""
+    if b"\r" in block:
+        return None
     try:
-        table = cells_of(block_of(lines), len(leads), ",", quote=None)
+        table = cells_of(block, len(leads), ",", quote=None)
     except pl.exceptions.PolarsError:
         return None
-    pieces = [pl.col(name) for name in table.columns]
-    proofs = [piece.str.starts_with(lead) for piece, lead in zip(pieces, leads, strict=True) if lead]
-    if table.height != len(lines) or any(table.null_count().row(0)):
-        return None
-    if not table.select(pl.all_horizontal(*proofs, pieces[-1].str.ends_with(closing)).all()).item():
-        return None
-    pieces[-1] = pieces[-1].str.strip_suffix(closing)
-    rests = (piece.str.slice(len(lead)) if lead else piece for piece, lead in zip(pieces, leads, strict=True))
-    return table.select(rests).get_columns()
+    rests = [pl.nth(n).str.strip_prefix(lead) if lead else pl.nth(n) for n, lead in enumerate(leads)]
+    table = table.select(*rests[:-1], rests[-1].str.strip_suffix(closing))
+    # Whatever a line lacks was not stripped from it, and shows in the count of bytes.
+    frame = len(f"{','.join(leads)}{closing}\n".encode())
+    left = sum(table.select(pl.all().str.len_bytes().sum()).row(0))
+    whole = left + frame * table.height == len(block) and not any(table.null_count().row(0))
+    return table.get_columns() if whole else None

@@ -42,7 +42,7 @@ class Checker:
         values: dict[str, pl.Series] = {}
         failures = []
         for feature, columns in self._stacks(batch):
-            cells = pl.concat([batch.cells.get_column(column.slot) for column in columns], rechunk=False)
+            cells = pl.concat([batch.cells.get_column(column.slot) for column in columns], rechunk=True)
             text, failed = self._read(cells, feature, columns, columns[0].slot in batch.literal)
             values |= {column.slot: text.slice(n * height, height) for n, column in enumerate(columns)}
             failures += (self._located(cells, columns, *failure) for failure in failed)
@@ -68,7 +68,7 @@ class Checker:
                     failed.append((rows + n * height, check.reason))
         if rest is None:
             return text, failed
-        # A rejected row's text means nothing, and mending none of the cells spares a copy of them all.
+        # A rejected row's text means nothing, so that alone is not worth a copy of all the cells.
         mended = cells.clone().scatter(rest, text) if text.count() else cells
         return mended, [(rest[places], reason) for places, reason in failed]
 
@@ -109,8 +109,8 @@ def _unread(cells: pl.Series, values: pl.Series, feature: Feature) -> Iterator[t
     if not values.has_nulls() or (not feature.required and values.null_count() == cells.null_count()):
         return
     places = values.is_null().arg_true()
-    text = as_text(cells[places]).str.strip_chars().str.to_lowercase()
-    missing = text.is_in(missing_spellings(feature)).fill_null(True)
+    text = pl.lit(as_text(cells[places])).str.strip_chars().str.to_lowercase()
+    missing = pl.select(text.is_in(missing_spellings(feature)).fill_null(True)).to_series()
     # Text is read straight into its allowed values, so what is left unread is not among them.
     kinds = {"required": missing, "values" if isinstance(values.dtype, pl.Enum) else "type": ~missing}
     for check in checks_of(feature):

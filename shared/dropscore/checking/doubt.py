@@ -19,8 +19,8 @@ def ambiguous(reason: str, value: str, beside: str | None = None) -> Refusal:
 
 def convert_each(text: pl.Series, convert: Callable[[str], object], dtype: pl.DataType) -> pl.Series:
     """Calls Python once for each distinct value."""
-    distinct = text.unique().drop_nulls()
-    converted = pl.Series([convert(value) for value in distinct.to_list()], dtype=dtype)
+    distinct = [value for value in text.unique().to_list() if value is not None]
+    converted = pl.Series(list(map(convert, distinct)), dtype=dtype)
     if converted.null_count() == len(converted):
         return converted.clear(len(text))
     return converted[text.cast(pl.Enum(distinct)).to_physical()]

@@ -26,7 +26,8 @@ def unproven_places(cells: pl.Series, feature: Feature) -> pl.Series | None:
     sample = cells[pl.Series(range(_SAMPLED), dtype=pl.UInt32) * (len(cells) // _SAMPLED)]
     if proof(sample).sum() < 0.8 * _SAMPLED:
         return None
-    return proof(cells).ne_missing(True).arg_true()
+    unproven = ~proof(cells)
+    return (unproven | cells.is_null() if cells.has_nulls() else unproven).arg_true()
 
 
 def _proof(feature: Feature) -> Callable[[pl.Series], pl.Series] | None:

@@ -12,7 +12,7 @@ import polars as pl
 from dropscore.collecting import gate, rule, shapes
 from dropscore.collecting.answers import AnswerFiles
 from dropscore.collecting.conventions import LONGEST_PREDICTION
-from dropscore.collecting.formats import as_text, encoded
+from dropscore.collecting.formats import as_text, constant_text, encoded
 from dropscore.collecting.rejects import RejectsFile, id_column
 from dropscore.collecting.shapes import Shape
 from dropscore.collecting.streams import read_parquet
@@ -122,11 +122,11 @@ class _Writer:
         self._formats = {run.settings.output.format, *(["parquet"] if run.settings.output.table else [])}
         self._answer = ["prediction", *(["explanation"] if run.settings.job.explanation else [])]
         self._constants = {
-            "_source": pl.lit(run.source.uri),
+            "_source": constant_text(run.source.uri),
             "_source_time": pl.lit(run.source.time.astimezone(UTC)),
             "_scored_at": pl.lit(now.astimezone(UTC)),
-            "_run_id": pl.lit(run.id),
-            "_model_version": pl.lit(run.model_version, pl.String),
+            "_run_id": constant_text(run.id),
+            "_model_version": constant_text(run.model_version),
         }
 
     def write(self, numbered: tuple[int, Window]) -> _Written:

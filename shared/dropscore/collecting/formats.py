@@ -16,7 +16,7 @@ def inert(text: pl.Expr) -> pl.Expr:
 def encoded(table: pl.DataFrame, file_format: str, *, header: bool = True) -> bytes:
     buffer = io.BytesIO()
     if file_format == "parquet":
-        table.write_parquet(buffer, compression="snappy")
+        table.write_parquet(buffer, compression="snappy", metadata=_enums_as_text(table))
     elif file_format == "jsonl":
         _each_column(table, _for_json).write_ndjson(buffer)
     else:
@@ -25,6 +25,19 @@ def encoded(table: pl.DataFrame, file_format: str, *, header: bool = True) -> by
             names.write_csv(buffer, include_header=False)
         _each_column(table, _for_csv).write_csv(buffer, include_header=False)
     return buffer.getvalue()
+
+
+def constant_text(text: str | None) -> pl.Expr:
+    """As an Enum, which Parquet's writer need not hash row by row. Every format holds it as plain text."""
+    return pl.lit(text, pl.Enum([text or ""]))
+
+
+def _enums_as_text(table: pl.DataFrame) -> dict[str, str]:
+    """Parquet stores the two alike. Only the Arrow schema in its metadata tells them apart."""
+    empty = io.BytesIO()
+    types = {name: pl.String if dtype == pl.Enum else dtype for name, dtype in table.schema.items()}
+    pl.DataFrame(schema=types).write_parquet(empty)
+    return pl.read_parquet_metadata(empty.getvalue())
 
 
 def as_text(column: pl.Series) -> pl.Series:

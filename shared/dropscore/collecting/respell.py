@@ -10,7 +10,7 @@ import re
 import polars as pl
 
 from dropscore.checking.json_spelling import escape_beyond_ascii, instance_template
-from dropscore.lines import split_at_commas
+from dropscore.lines import block_of, holding, split_at_commas
 from dropscore.reading.json_text import STRING
 
 _LEAD = {"[": re.compile(r"\[? ?()"), "{": re.compile(rf"\{{? ?({STRING}) ?: ?")}
@@ -26,7 +26,9 @@ def as_sent(echoes: pl.Series, features: dict[str, str]) -> pl.Series:
     names = list(features) if opening == "[" else [json.loads(lead[1]) for lead in found]
     if len(leads) != len(found) or len(found) != len(features) or set(names) != set(features):
         return echoes
-    cells = split_at_commas(echoes.fill_null(sample), [lead[0] for lead in found], _CLOSING[opening])
+    cells = split_at_commas(
+        block_of(echoes.fill_null(sample)), [lead[0] for lead in found], _CLOSING[opening]
+    )
     if cells is None:
         return echoes
     tokens = dict(zip(names, cells, strict=True))
@@ -42,7 +44,7 @@ def _spelled(tokens: pl.Series, kind: str) -> pl.Series:
     if kind == "int":
         return tokens.str.strip_suffix(".0")
     if kind == "float":
-        rows = (~tokens.str.contains(".", literal=True)).arg_true()
+        rows = (~holding(tokens, ".")).arg_true()
         whole = rows.filter(tokens.gather(rows).str.contains("^-?[0-9]+$")) if len(rows) else rows
         return tokens.scatter(whole, tokens.gather(whole) + ".0") if len(whole) else tokens
     return escape_beyond_ascii(tokens) if kind == "string" else tokens

@@ -24,6 +24,8 @@ from dropscore.text_keys import HASHER, Hasher
 
 R = TypeVar("R")
 
+_PROBED = 16
+
 
 class Matches(NamedTuple):
     # `line` and the answer, for each result line whose echo was found.
@@ -110,10 +112,18 @@ class ByText:
         return Matches(found, len(lines), int(uncut.sum()), strangers=found["line"].has_nulls())
 
     def _find(self, texts: pl.Series) -> pl.Series:
-        lines = self.index.find(self._hasher.keys(texts))
-        if self._features and lines.null_count() > texts.null_count():
-            return self.index.find(self._hasher.keys(as_sent(texts, self._features))).fill_null(lines)
-        return lines
+        def found(spelled: pl.Series) -> pl.Series:
+            return self.index.find(self._hasher.keys(spelled))
+
+        if not self._features:
+            return found(texts)
+        # Whatever spelled one echo spelled them all, so the first show whether to try the text as it is.
+        if found(texts.head(_PROBED)).count():
+            lines = found(texts)
+            if lines.null_count() == texts.null_count():
+                return lines
+        lines = found(as_sent(texts, self._features))
+        return lines if lines.null_count() == texts.null_count() else lines.fill_null(found(texts))
 
 
 class ByValue:

@@ -13,7 +13,7 @@ from dropscore.errors import Refusal
 from dropscore.reading import json_text, limits
 from dropscore.reading.batch import INSTANCE, Batch, Fault, Pieces
 from dropscore.reading.columns import ID, Column, candidates, wanted_columns
-from dropscore.reading.json_members import Member, fields_of, members_of, token_text
+from dropscore.reading.json_members import JsonLines, Member, fields_of, members_of, token_text
 from dropscore.reading.json_text import SCALAR, BadJson, array_of, object_of
 from dropscore.reading.streams import Content, bounded_lines, text_blocks
 
@@ -30,17 +30,21 @@ def read_json_lines(content: Content, settings: Pipeline, name: str) -> Pieces:
     positions = settings.source.columns or (in_order if {c.name for c in columns} == set(in_order) else None)
     parse = _by_column if settings.features else _as_they_are
     most = max(1, limits.BATCH_CELLS // max(1, len(columns)))
-    for lines in json_lines(content, settings.source.encoding, name):
+    for lines, block in json_lines(content, settings.source.encoding, name):
         for start in range(0, len(lines), most):
-            yield partial(parse, lines.slice(start, most), columns, positions)
+            piece = JsonLines(lines.slice(start, most), block if len(lines) <= most else None)
+            yield partial(parse, piece, columns, positions)
 
 
-def json_lines(content: Content, encoding: str, name: str) -> Iterator[pl.Series]:
+def json_lines(content: Content, encoding: str, name: str) -> Iterator[JsonLines]:
     """The lines that are not blank."""
     started = False
     for block in text_blocks(content, encoding):
-        lines = bounded_lines(block).str.strip_chars(" \t\ufeff")
-        lines = lines.filter(lines != "")
+        lines = bounded_lines(block)
+        tidy = b"\r" not in block and _within(lines, "{", "|") and lines.str.ends_with("}").all()
+        if not tidy:
+            lines = lines.str.strip_chars(" \t\ufeff")
+            lines = lines.filter(lines != "")
         if lines.is_empty():
             continue
         whole_list = (
@@ -52,14 +56,15 @@ def json_lines(content: Content, encoding: str, name: str) -> Iterator[pl.Series
                 "`jq -c '.[]'` does."
             )
         started = True
-        yield lines
+        yield JsonLines(lines, block if tidy else None)
 
 
-def _by_column(lines: pl.Series, columns: Sequence[Column], positions: Sequence[str] | None) -> Batch:
-    members, faults = members_of(lines, positions)
+def _by_column(source: JsonLines, columns: Sequence[Column], positions: Sequence[str] | None) -> Batch:
+    members, faults = members_of(source, positions)
+    height = len(source.lines)
     found = candidates(columns, [member.key for member in members], pin=False)
     cells = {
-        column.slot: _tokens([members[place] for place in found[column.slot]], len(lines), column, faults)
+        column.slot: _tokens([members[place] for place in found[column.slot]], height, column, faults)
         for column in columns
     }
     # A column of nothing but numbers is text already: quotes sort before them, and other tokens after.
@@ -76,7 +81,7 @@ def _tokens(members: list[Member], height: int, column: Column, faults: list[Fau
     if column.pinned and 0 < len(exact) < len(members):
         settled = pl.concat(exact).implode()
         members = [m if m.key == column.name else _only(m, ~m.rows.is_in(settled)) for m in members]
-    if len(members) == 1 and len(members[0].rows) == height == members[0].rows.n_unique():
+    if len(members) == 1 and members[0].rows.equals(pl.int_range(height, eager=True)):
         tokens = members[0].tokens
     else:
         tokens = pl.Series(dtype=pl.String).clear(height)
@@ -100,8 +105,8 @@ def _within(tokens: pl.Series, first: str, beyond: str) -> bool:
     return not ((tokens < first) | (tokens >= beyond)).any()
 
 
-def _as_they_are(lines: pl.Series, columns: Sequence[Column], positions: Sequence[str] | None) -> Batch:
-    faults = []
+def _as_they_are(source: JsonLines, columns: Sequence[Column], positions: Sequence[str] | None) -> Batch:
+    lines, faults = source.lines, []
     unproven = (~lines.str.contains(_VALID)).arg_true()
     for row, line in zip(unproven.to_list(), lines.gather(unproven).to_list(), strict=True):
         try:
@@ -110,7 +115,7 @@ def _as_they_are(lines: pl.Series, columns: Sequence[Column], positions: Sequenc
             faults.append(Fault(row, None, None, line[: limits.LONGEST_VALUE], str(error)))
     if not columns:
         return Batch(lines.alias(INSTANCE).to_frame(), tuple(faults))
-    batch = _by_column(lines, columns, positions)
+    batch = _by_column(source, columns, positions)
     faults += batch.faults
     if columns[0].slot == ID:
         lines = _without_id(lines, columns[0], positions, {fault.row for fault in faults})

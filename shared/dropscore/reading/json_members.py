@@ -6,12 +6,13 @@ Here a pattern proves that a line is flat and valid, so that it can simply be sp
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import orjson
 import polars as pl
 
-from dropscore.lines import split_at_commas
+from dropscore.lines import block_of, holding, split_at_commas
 from dropscore.reading import json_text, limits
 from dropscore.reading.batch import Fault
 from dropscore.reading.json_text import ESCAPE, ESCAPED_CODE, SCALAR, UNQUOTED, BadJson, array_of
@@ -33,8 +34,15 @@ class Member(NamedTuple):
     tokens: pl.Series
 
 
-def members_of(lines: pl.Series, positions: Sequence[str] | None) -> tuple[list[Member], list[Fault]]:
+class JsonLines(NamedTuple):
+    lines: pl.Series
+    # The block that they came from, if it holds just them. That spares joining them again.
+    block: bytes | None = None
+
+
+def members_of(source: JsonLines, positions: Sequence[str] | None) -> tuple[list[Member], list[Fault]]:
     """`positions` names the elements of an array; None if they have no names."""
+    lines = source.lines
     rest = lines.alias("line").to_frame().with_row_index("row")
     members: list[Member] = []
     # Programs write a space after each comma and colon, or after none.
@@ -42,7 +50,7 @@ def members_of(lines: pl.Series, positions: Sequence[str] | None) -> tuple[list[
         member = f"{_KEY}:{space}{_VALUE}"
         flat, rest = _partition(rest, rf"^\{{{member}(?:,{space}{member})*\}}$")
         if flat.height:
-            members += _split_objects(flat, space)
+            members += _split_objects(flat, space, source.block if flat.height == len(lines) else None)
     if positions and rest.height:
         flat, rest = _partition(rest, _FLAT_ARRAY)
         elements = flat["line"].str.extract_all(rf"""{json_text.STRING}|[^\s,\[\]"]+""")
@@ -61,8 +69,8 @@ def token_text(tokens: pl.Series) -> pl.Series:
     strings = tokens < "#"
     if not strings.any():
         return text
-    text = text.str.strip_prefix('"').str.strip_suffix('"')
-    escaped = strings & tokens.str.contains("\\", literal=True)
+    text = text.str.strip_chars('"')
+    escaped = strings & holding(tokens, "\\")
     if escaped.any():
         places = escaped.arg_true()
         text = text.scatter(places, list(map(orjson.loads, tokens.gather(places).to_list())))
@@ -73,19 +81,19 @@ def _partition(lines: pl.DataFrame, pattern: str) -> tuple[pl.DataFrame, pl.Data
     if lines.is_empty():
         return lines, lines
     fits = lines["line"].str.contains(pattern)
-    return lines.filter(fits), lines.filter(~fits)
+    return (lines, lines.clear()) if fits.all() else (lines.filter(fits), lines.filter(~fits))
 
 
-def _split_objects(lines: pl.DataFrame, space: str) -> Iterator[Member]:
+def _split_objects(lines: pl.DataFrame, space: str, block: bytes | None) -> Iterator[Member]:
     colon = f'":{space}'
     # Most files give every line the same keys in the same order, and have no comma inside a value.
     keys = [piece.partition(colon)[0] for piece in lines["line"][0][2:].split(f',{space}"')]
     limits.require_few_columns(len(keys))
     leads = [f'{space if place else "{"}"{key}{colon}' for place, key in enumerate(keys)]
-    if lines["line"][0].count(",") == len(keys) - 1 and (cells := split_at_commas(lines["line"], leads, "}")):
-        return (
-            Member(_unescaped(key), lines["row"], tokens) for key, tokens in zip(keys, cells, strict=True)
-        )
+    if lines["line"][0].count(",") == len(keys) - 1:
+        cells = split_at_commas(block or block_of(lines["line"]), leads, "}")
+        if cells:
+            return map(Member, map(_unescaped, keys), repeat(lines["row"]), cells)
     split = lines["line"].str.strip_prefix('{"').str.strip_suffix("}").str.split(f',{space}"')
     if (split.list.len() == len(keys)).all():
         pieces = split.explode()

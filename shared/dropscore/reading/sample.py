@@ -15,7 +15,7 @@ from dropscore.reading.csv_layout import Layout, Reading, layout_under, readings
 from dropscore.reading.csv_rows import CsvRows, with_first_lines
 from dropscore.reading.formats import OpenFile
 from dropscore.reading.json_lines import json_lines
-from dropscore.reading.json_members import members_of
+from dropscore.reading.json_members import JsonLines, members_of
 from dropscore.reading.streams import text_blocks
 
 _MOST_CELLS = 4_000_000
@@ -111,11 +111,11 @@ def _is_header(first: Reading, ways: list[Reading]) -> bool:
 
 def _json_lines(file: OpenFile, encoding: str, known: Sequence[str]) -> Sample:
     blocks = json_lines(file.content, encoding, file.uri)
-    lines = pl.concat([pl.Series(dtype=pl.String), *islice(blocks, 8)])
+    lines = pl.concat([pl.Series(dtype=pl.String), *(block.lines for block in islice(blocks, 8))])
     if lines.is_empty():
         raise Refusal(_NO_ROWS)
     tokens: dict[str, pl.Series] = {}
-    for member in members_of(lines, known or None)[0]:
+    for member in members_of(JsonLines(lines), known or None)[0]:
         # Keys that few lines have are data, not columns.
         if member.key in tokens or len(tokens) < _MOST_CELLS * 4 // len(lines):
             column = tokens.setdefault(member.key, lines.clear(len(lines)))
