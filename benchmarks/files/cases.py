@@ -19,6 +19,9 @@ class Case:
     bad_share: float = 0.001
     # The length of the text cells, where they are prose rather than the name of a city.
     words: int = 0
+    # Who wrote the CSV. `pandas` keeps every digit of a float and writes True; `spreadsheet` ends lines in
+    # CRLF and quotes a few cells that hold a comma; `r` quotes all text.
+    writer: str = "polars"
     instance: str = "array"
     # The length of each prediction, where it is a list.
     embedding: int = 0
@@ -33,7 +36,7 @@ class Case:
 
     @property
     def source(self) -> Path:
-        name = f"{self.rows}x{self.width}-{self.bad_share}-{self.words}"
+        name = f"{self.rows}x{self.width}-{self.bad_share}-{self.words}-{self.writer}"
         return ROOT / "data" / name / f"drop.{self.format}"
 
     def scaled(self, scale: float) -> "Case":
@@ -44,6 +47,9 @@ CASES = {
     case.name: case
     for case in (
         Case("csv"),
+        Case("csv-from-pandas", rows=1_000_000, writer="pandas"),
+        Case("csv-from-spreadsheet", rows=1_000_000, writer="spreadsheet"),
+        Case("csv-from-r", rows=1_000_000, writer="r"),
         Case("gzip", format="csv.gz"),
         Case("jsonl", rows=1_000_000, format="jsonl"),
         Case("parquet", format="parquet"),

@@ -37,10 +37,18 @@ def _write(case: Case, stream: BinaryIO, chance: np.random.Generator) -> None:
         pq.write_table(pl.concat(_tables(case, chance)).to_arrow(), stream, row_group_size=125_000)
     else:
         for number, table in enumerate(_tables(case, chance)):
-            text = (
-                table.write_ndjson() if case.format == "jsonl" else table.write_csv(include_header=not number)
-            )
+            text = table.write_ndjson() if case.format == "jsonl" else _csv(table, case.writer, not number)
             stream.write(text.encode())
+
+
+def _csv(table: pl.DataFrame, writer: str, header: bool) -> str:
+    if writer == "pandas":
+        table = table.with_columns(pl.col(pl.Boolean).cast(pl.String).str.to_titlecase())
+    return table.write_csv(
+        include_header=header,
+        line_terminator="\r\n" if writer == "spreadsheet" else "\n",
+        quote_style="non_numeric" if writer == "r" else "necessary",
+    )
 
 
 def _tables(case: Case, chance: np.random.Generator) -> Iterator[pl.DataFrame]:
@@ -71,14 +79,15 @@ def _column(kind: str, rows: int, case: Case, chance: np.random.Generator) -> pl
         case "count":
             return pl.Series(chance.integers(0, 100_000, rows))
         case "float":
-            return pl.Series(chance.normal(50, 100, rows).round(3))
+            numbers = pl.Series(chance.normal(50, 100, rows))
+            return numbers if case.writer == "pandas" else numbers.round(3)
         case "bool":
             return pl.Series(chance.random(rows) < 0.5)
         case "plan":
             return picked(PLANS, rows)
     if case.words:
         return picked(_PROSE.split(), rows * case.words).reshape((rows, case.words)).arr.join(" ")
-    return picked(_CITIES, rows)
+    return picked([*_CITIES, "Washington, D.C."] if case.writer == "spreadsheet" else _CITIES, rows)
 
 
 def _record(body: bytes) -> bytes:

@@ -67,7 +67,7 @@ def test_rows_that_share_a_bad_value_cost_little_more_than_a_call_each(tmp_path,
     ]
     done = Bench(saved(KnownPlansOnly(), tmp_path)).run(rows)
     assert KnownPlansOnly.calls < 400
-    assert done.predictions == [-n if n % 3 else n for n in range(20_000) if n % 100]
+    assert sorted(done.predictions, key=abs) == [-n if n % 3 else n for n in range(20_000) if n % 100]
 
 
 def test_good_rows_behind_a_long_run_of_bad_ones_are_all_scored(picky):

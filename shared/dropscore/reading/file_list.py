@@ -3,7 +3,7 @@
 import os.path
 import re
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 
 import polars as pl
 
@@ -37,6 +37,8 @@ class _Listing:
         self._store = store
         bucket = re.match(r"gs://[^/]+/", uri)
         self._local = bucket is None
+        # Resolving costs a call for each level, and listed files share a few folders.
+        self._real_folder = lru_cache(_BATCH_FILES)(os.path.realpath)
         self._folder = uri.rpartition("/")[0] + "/"
         allowed = settings.source.allowed_folders or (bucket[0] if bucket else self._folder,)
         # A pipeline's buckets mean nothing on a laptop, nor its paths in the cloud.
@@ -49,8 +51,11 @@ class _Listing:
 
     def look_up(self, lines: list[str]) -> Batch:
         uris = [self._uri_of(line) for line in lines]
-        with ThreadPoolExecutor(1 if self._local else _LOOKUPS_AT_ONCE) as pool:
-            sizes = list(pool.map(self._size_or_fault, uris))
+        if self._local:
+            sizes = list(map(self._size_or_fault, uris))
+        else:
+            with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
+                sizes = list(pool.map(self._size_or_fault, uris))
         faults = tuple(
             Fault(row, None, None, lines[row][: limits.LONGEST_VALUE], size)
             for row, size in enumerate(sizes)
@@ -65,7 +70,12 @@ class _Listing:
         return os.path.normpath(line if line.startswith("/") else self._folder + line)
 
     def _real(self, uri: str) -> str:
-        return os.path.realpath(uri) if self._local and uri.startswith("/") else uri
+        if not self._local or not uri.startswith("/"):
+            return uri
+        folder, name = os.path.split(uri)
+        if name in (".", "..") or os.path.islink(uri):  # noqa: PTH114 (Path raises for a long name)
+            return os.path.realpath(uri)
+        return f"{self._real_folder(folder).rstrip('/')}/{name}"
 
     def _size_or_fault(self, uri: str) -> int | str:
         if "\0" in uri or len(uri.encode()) > _LONGEST_NAME_BYTES:

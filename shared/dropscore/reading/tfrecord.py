@@ -1,8 +1,8 @@
 """Reads TFRecord: each record is one instance, in base64."""
 
 import struct
-from binascii import b2a_base64
 from functools import partial
+from typing import TypeVar
 
 import google_crc32c
 import polars as pl
@@ -17,9 +17,14 @@ from dropscore.reading.streams import Content
 _HEADER = struct.Struct("<QI")
 _FOOTER_BYTES = 4
 
+Crc = TypeVar("Crc", int, pl.Series)
+
 
 def starts_tfrecord(head: bytes) -> bool:
-    return len(head) >= _HEADER.size and _checksum(head[:8]) == head[8 : _HEADER.size]
+    if len(head) < _HEADER.size:
+        return False
+    stated: int = _HEADER.unpack_from(head)[1]
+    return _masked(int(google_crc32c.value(head[:8]))) == stated
 
 
 def read_tfrecord(content: Content, settings: Pipeline) -> Pieces:
@@ -31,19 +36,20 @@ def read_tfrecord(content: Content, settings: Pipeline) -> Pieces:
     wrapper = '{{"data": {{"b64": "{}"}}}}' if settings.model.container == "pytorch" else '{{"b64": "{}"}}'
     done, rest = 0, b""
     while data := content.read(limits.BLOCK_BYTES):
-        records, rest = _split(rest + data, done)
+        records, checksums, rest = _split(rest + data, done)
         done += len(records)
-        yield partial(_encode, records, wrapper)
+        yield partial(_encode, records, checksums, wrapper)
     if rest:
         raise _damaged(done)
 
 
-def _split(data: bytes, done: int) -> tuple[list[bytes], bytes]:
-    """The whole records, each with its checksum, and what is left over."""
+def _split(data: bytes, done: int) -> tuple[list[bytes], bytearray, bytes]:
+    """The whole records, their checksums end to end, and what is left over."""
     records: list[bytes] = []
+    checksums = bytearray()
     lengths: dict[bytes, int] = {}
-    at = 0
-    while (start := at + _HEADER.size) <= len(data):
+    at, size, header_bytes = 0, len(data), _HEADER.size
+    while (start := at + header_bytes) <= size:
         header = data[at:start]
         if header not in lengths:
             # Without a sound length, there is no telling where the next record starts.
@@ -52,29 +58,29 @@ def _split(data: bytes, done: int) -> tuple[list[bytes], bytes]:
             lengths[header] = _HEADER.unpack(header)[0]
             if lengths[header] > limits.MAX_ROW_BYTES:
                 raise limits.row_too_large()
-        end = start + lengths[header] + _FOOTER_BYTES
-        if end > len(data):
+        end = start + lengths[header]
+        if end + _FOOTER_BYTES > size:
             break
+        at = end + _FOOTER_BYTES
         records.append(data[start:end])
-        at = end
-    return records, data[at:]
+        checksums += data[end:at]
+    return records, checksums, data[at:]
 
 
-def _encode(records: list[bytes], wrapper: str) -> Batch:
-    bodies = [record[:-_FOOTER_BYTES] for record in records]
+def _encode(records: list[bytes], checksums: bytearray, wrapper: str) -> Batch:
+    stated = pl.Series(struct.unpack(f"<{len(records)}I", checksums), dtype=pl.Int64)
+    found = _masked(pl.Series(list(map(google_crc32c.value, records)), dtype=pl.Int64))
     faults = tuple(
         Fault(row, None, None, None, "the record is damaged: its checksum is wrong")
-        for row, (record, body) in enumerate(zip(records, bodies, strict=True))
-        if not record.endswith(_checksum(body))
+        for row in (found != stated).arg_true()
     )
-    encoded = pl.Series(INSTANCE, [b2a_base64(body, newline=False) for body in bodies], pl.Binary)
-    instance = pl.format(wrapper, pl.col(INSTANCE).cast(pl.String)).alias(INSTANCE)
-    return Batch(encoded.to_frame().select(instance), faults)
+    instance = pl.format(wrapper, pl.first().bin.encode("base64")).alias(INSTANCE)
+    return Batch(pl.Series(records, dtype=pl.Binary).to_frame().select(instance), faults)
 
 
-def _checksum(data: bytes) -> bytes:
-    crc: int = google_crc32c.value(data)
-    return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")
+def _masked(crc: Crc) -> Crc:
+    """Turned right by 15 bits, plus a constant."""
+    return (crc // 2**15 + crc % 2**15 * 2**17 + 0xA282EAD8) % 2**32
 
 
 def _damaged(done: int) -> Refusal:

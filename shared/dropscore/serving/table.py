@@ -11,9 +11,7 @@ import pandas as pd
 from dropscore.serving.parameters import Column
 
 
-def typed_table(instances: Sequence[Any], columns: Sequence[Column], layout: str) -> pd.DataFrame:
-    names = [column.name for column in columns]
-    cells = [instances] if layout == "value" else _by_column(instances, names, layout)
+def typed_table(cells: Sequence[Sequence[Any]], columns: Sequence[Column]) -> pd.DataFrame:
     return pd.DataFrame(
         {column.name: _typed(values, column) for column, values in zip(columns, cells, strict=True)},
         copy=False,
@@ -25,7 +23,7 @@ def inferred_table(instances: Sequence[Any], names: Sequence[str]) -> pd.DataFra
     layout = "object" if isinstance(instances[0], dict) else "array"
     if not isinstance(instances[0], dict | list):
         instances = [[instance] for instance in instances]
-    cells = _by_column(instances, names, layout)
+    cells = by_column(instances, names, layout)
     return pd.DataFrame(
         {name: _objects(values).infer_objects() for name, values in zip(names, cells, strict=True)},
         copy=False,
@@ -43,7 +41,9 @@ def for_xgboost(table: pd.DataFrame, categories: Mapping[str, list[Any]]) -> pd.
     return table.astype({name: float for name, kind in table.dtypes.items() if kind.name == "object"})
 
 
-def _by_column(instances: Sequence[Any], names: Sequence[str], layout: str) -> Sequence[Sequence[Any]]:
+def by_column(instances: Sequence[Any], names: Sequence[str], layout: str) -> Sequence[Sequence[Any]]:
+    if layout == "value":
+        return [instances]
     if layout == "object":
         try:
             return [list(map(itemgetter(name), instances)) for name in names]
@@ -57,10 +57,11 @@ def _by_column(instances: Sequence[Any], names: Sequence[str], layout: str) -> S
 
 def _typed(values: Sequence[Any], column: Column) -> Any:
     """The types that pandas gives a CSV file, which is what most models were trained on."""
-    if column.type in ("int", "bool") and not column.nullable and None not in values:
+    parsed = isinstance(values, np.ndarray)
+    if column.type in ("int", "bool") and not column.nullable and (parsed or None not in values):
         return np.array(values, dtype=np.int64 if column.type == "int" else np.bool_)
     if column.type in ("int", "float"):
-        return np.fromiter(values, np.float64, len(values))
+        return np.asarray(values, np.float64) if parsed else np.fromiter(values, np.float64, len(values))
     if column.type == "date":
         return np.array(values, dtype="datetime64[us]")
     if column.type == "timestamp":

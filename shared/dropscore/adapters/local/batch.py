@@ -12,7 +12,6 @@ from dropscore.adapters.local import scorer
 from dropscore.adapters.local.endpoint import Endpoint, EndpointScorer, without_secrets
 from dropscore.adapters.local.job import LocalJob
 from dropscore.adapters.local.model_file import ModelFile
-from dropscore.adapters.local.table_scorer import TableScorer
 from dropscore.config.pipeline import Pipeline
 from dropscore.errors import DropscoreError, NotFound, Refusal, Unavailable
 from dropscore.logs import log
@@ -143,6 +142,8 @@ class LocalBatchService:
                 f"The model {spec.model.name} has changed since the run began; put the earlier file back, or "
                 "score the input again with the new one."
             )
+        from dropscore.adapters.local.table_scorer import TableScorer  # Polars is slow to import.
+
         return TableScorer(Predictor(saved, Signature.of_job(spec)), stopping)
 
     def _run(self, running: _Running, spec: JobSpec) -> None:

@@ -32,8 +32,9 @@ class Results:
     def add(self, echoes: list[bytes], reply: Reply) -> int:
         """Takes each instance as it is to be echoed, and returns how many have a prediction."""
         predictions, explanations = reply.predictions, reply.explanations
-        failures = [prediction for prediction in predictions if type(prediction) is Failure]
-        if failures:
+        failures = []
+        if Failure in set(map(type, predictions)):
+            failures = [prediction for prediction in predictions if type(prediction) is Failure]
             kept = [n for n, prediction in enumerate(predictions) if type(prediction) is not Failure]
             echoes, predictions = [echoes[n] for n in kept], [predictions[n] for n in kept]
             explanations = explanations and [explanations[n] for n in kept]
@@ -42,9 +43,9 @@ class Results:
             texts = [
                 b'%b, "explanation": %b' % pair for pair in zip(texts, _as_json(explanations), strict=True)
             ]
-        lines = b"".join(
-            [b'{"instance": %b, "prediction": %b}\n' % pair for pair in zip(echoes, texts, strict=True)]
-        )
+        pieces = [b'{"instance": ', b"", b', "prediction": ', b"", b"}\n"] * len(echoes)
+        pieces[1::5], pieces[3::5] = echoes, texts
+        lines = b"".join(pieces)
         with self._lock:
             self._count(failures)
             self.scored += len(echoes)
@@ -84,13 +85,19 @@ class Results:
 
 def _as_json(values: list[Any]) -> list[bytes]:
     try:
-        texts = list(map(orjson.dumps, values))
-        # orjson writes NaN as null, which would hide what the model said.
-        if b"null" not in b"".join(texts):
-            return texts
+        whole = orjson.dumps(values)
     except TypeError:
-        pass
-    return [json.dumps(value).encode() for value in values]
+        whole = None
+    # orjson writes NaN as null, which would hide what the model said.
+    if whole is None or b"null" in whole:
+        return [json.dumps(value).encode() for value in values]
+    if b'"' not in whole:
+        # Numbers, or flat lists of them, are quicker cut from the whole than written one by one.
+        lists = whole.count(b"[") - 1
+        texts = whole[1:-1].replace(b"],[", b"]\n[").split(b"\n" if lists else b",")
+        if len(texts) == len(values) and lists in (0, len(values)):
+            return texts
+    return list(map(orjson.dumps, values))
 
 
 def _worded(failure: Failure) -> str:

@@ -1,14 +1,13 @@
 """Scores with a saved model in this process, and finds the rows that make it raise."""
 
-import gc
 import re
 import threading
+from contextlib import suppress
 from typing import Any
 
-import orjson
-
+from dropscore.adapters.local.parsing import instances_of
 from dropscore.adapters.local.scorer import Failure, Reply
-from dropscore.serving.predictor import Predictor, complaint
+from dropscore.serving.predictor import Instances, Predictor, complaint
 
 # Once this many rows in a row have raised, a piece is taken apart only if a sample of it has a good row.
 _STREAK = 1000
@@ -16,31 +15,40 @@ _SAMPLES = 32
 # An unknown category or a missing value is what usually makes a model raise.
 _words = re.compile(rb'"[^"]{0,100}"|null').findall
 _REMEMBERED_WORDS = 100_000
+_SAMPLED_ROWS = 1000
 
 
 class TableScorer:
     """Scores large tables whatever the job's batch size, since a call costs far more than a row."""
 
-    workers = 1
+    # One parses its rows and writes their results while the other has the model.
+    workers = 2
     batch_rows = 16_384
     batch_bytes = 8 * 2**20
 
     def __init__(self, predictor: Predictor, stopping: threading.Event) -> None:
         self._predictor = predictor
         self._stopping = stopping
+        self._model_turn = threading.Lock()
         self._streak = 0
         # Words seen in rows that raised, and in rows that scored. They only decide how a table is split.
         self._suspect: set[bytes] = set()
         self._harmless: set[bytes] = set()
+        self._scored: list[bytes] = []
 
     def score(self, instances: list[bytes]) -> Reply:
-        return Reply(self._isolating(instances, by_words=True))
+        parsed = None
+        # A line that cannot be parsed is found as one that makes the model raise is.
+        with suppress(ValueError):
+            parsed = instances_of(instances, self._predictor.elements)
+        with self._model_turn:
+            return Reply(self._isolating(instances, by_words=True, parsed=parsed))
 
     def diagnose(self) -> None:
         """A model that has loaded cannot be down."""
 
-    def _isolating(self, rows: list[bytes], *, by_words: bool) -> list[Any]:
-        answer = self._try(rows)
+    def _isolating(self, rows: list[bytes], *, by_words: bool, parsed: Instances | None = None) -> list[Any]:
+        answer = self._try(rows, parsed)
         if isinstance(answer, list):
             return answer
         if len(rows) == 1:
@@ -59,6 +67,8 @@ class TableScorer:
         return predictions
 
     def _pieces(self, rows: list[bytes], by_words: bool) -> list[list[int]]:
+        _remember(self._harmless, self._scored)
+        self._scored = []
         numbers = list(range(len(rows)))
         if (by_words or len(rows) <= _SAMPLES) and (suspect := self._suspect - self._harmless):
             clean: list[int] = []
@@ -75,18 +85,15 @@ class TableScorer:
         sample = rows[:: max(1, len(rows) // _SAMPLES)]
         return self._streak >= _STREAK and all(isinstance(self._try([row]), str) for row in sample)
 
-    def _try(self, rows: list[bytes]) -> list[Any] | str:
+    def _try(self, rows: list[bytes], parsed: Instances | None = None) -> list[Any] | str:
         """The predictions, or the model's complaint."""
-        # Each parsed row is a container, and the collector would spend half the time inspecting them.
-        gc.disable()
         try:
-            predictions = self._predictor.predict(list(map(orjson.loads, rows)))
+            predictions = self._predictor.predict(parsed or instances_of(rows, self._predictor.elements))
         except Exception as error:
             return complaint(error)
-        finally:
-            gc.enable()
         self._streak = 0
-        _remember(self._harmless, rows[:1000])
+        # Their words matter only once a row has raised.
+        self._scored = [*self._scored, *rows[:_SAMPLED_ROWS]][-_SAMPLED_ROWS * 10 :]
         return predictions
 
 
