@@ -11,6 +11,7 @@ from dropscore.checking.rules import Check, checks_of, missing_spellings
 from dropscore.checking.values import as_text, read_and_spell, typed_literal
 from dropscore.checking.verbatim import unproven_places
 from dropscore.config.features import Feature
+from dropscore.lines import places_of
 from dropscore.reading import limits
 from dropscore.reading.batch import FAULTS, Batch
 from dropscore.reading.columns import Column
@@ -108,7 +109,7 @@ def _unread(cells: pl.Series, values: pl.Series, feature: Feature) -> Iterator[t
     """The places of the cells that gave no value and should have."""
     if not values.has_nulls() or (not feature.required and values.null_count() == cells.null_count()):
         return
-    places = values.is_null().arg_true()
+    places = places_of(values.is_null())
     text = pl.lit(as_text(cells[places])).str.strip_chars().str.to_lowercase()
     missing = pl.select(text.is_in(missing_spellings(feature)).fill_null(True)).to_series()
     # Text is read straight into its allowed values, so what is left unread is not among them.
@@ -136,4 +137,4 @@ def _failing(check: Check, values: pl.Series, feature: Feature) -> pl.Series | N
             failing = ~values.is_in(operands)
         case _:
             return None
-    return failing.arg_true() if failing.any() else None
+    return places_of(failing) if failing.any() else None

@@ -10,6 +10,7 @@ import polars as pl
 
 from dropscore.checking.doubt import convert_each
 from dropscore.checking.spellings import MISSING, fold
+from dropscore.lines import places_of
 from dropscore.reading.json_text import NUMBER, BadJson, array_of, respelled
 
 _AS_IT_IS = r"!#-\[\]-~"
@@ -31,7 +32,7 @@ def quoted(text: pl.Series) -> pl.Series:
 
 def spell_text(text: pl.Series) -> pl.Series:
     """What goes between the quotes, with its accents composed."""
-    places = text.str.contains(NEEDS_ESCAPE).arg_true()
+    places = places_of(text.str.contains(NEEDS_ESCAPE))
     if places.is_empty():
         return text
     special = text[places]
@@ -48,7 +49,9 @@ def _escaped_prose(text: pl.Series) -> pl.Series:
     if len(letters) < len(set("".join(_BEYOND_ASCII.findall(sample)))):
         return pl.Series(list(map(_escaped, text.to_list())))
     members = text.to_frame("").to_struct().struct.json_encode()
-    escaped = members.str.strip_prefix('{"":"').str.strip_suffix('"}')
+    # Cut as bytes, which copies nothing.
+    inside = members.cast(pl.Binary).bin.slice(len('{"":"'), members.str.len_bytes() - len('{"":""}'))
+    escaped = inside.cast(pl.String)
     if letters:
         escaped = escaped.str.replace_many({letter: _escaped(letter) for letter in letters})
     left = (escaped.str.len_bytes() != escaped.str.len_chars()) | escaped.str.contains("\x7f", literal=True)

@@ -5,6 +5,7 @@ from decimal import Decimal
 import polars as pl
 
 from dropscore.checking.doubt import Undecided, ambiguous, convert_each
+from dropscore.lines import places_of
 
 _OTHER = {".": ",", ",": "."}
 _SPACE = r"[ '’\u{a0}\u{202f}\u{2009}]"
@@ -59,8 +60,8 @@ def read_numbers(text: pl.Series, whole: bool, decimal: str | None, literal: boo
     numbers = plain(text)
     if numbers.null_count() == text.null_count():
         return numbers
-    places = numbers.is_null().arg_true()
-    rest = text.gather(places).str.strip_chars()
+    places = places_of(numbers.is_null())
+    rest = text[places].str.strip_chars()
     for read in (plain, marked):
         hopeful = rest.str.contains("[0-9]|(?i:inf)")
         places, rest = places.filter(hopeful), rest.filter(hopeful)

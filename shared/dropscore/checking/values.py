@@ -13,6 +13,7 @@ from dropscore.checking.numbers import read_numbers
 from dropscore.checking.rules import folded_values
 from dropscore.checking.spellings import FALSE, TRUE, fold
 from dropscore.config.features import Feature, Scalar
+from dropscore.lines import places_of
 from dropscore.reading.batch import trimmed
 
 _TRUTH = dict.fromkeys(TRUE, True) | dict.fromkeys(FALSE, False)
@@ -108,7 +109,7 @@ def _read_ints(cells: pl.Series, feature: Feature, literal: bool) -> tuple[pl.Se
     values = cells.cast(pl.Int64, strict=False)
     if values.null_count() == cells.null_count() and not padded(cells.filter(cells < "1")).any():
         return values, cells
-    places = (values.is_null() | padded(cells)).arg_true()
+    places = places_of(values.is_null() | padded(cells))
     mended = read_values(cells[places], feature, literal)
     return values.scatter(places, mended), cells.clone().scatter(places, _spell(mended, feature))
 
@@ -158,8 +159,8 @@ def _allowed_text(text: pl.Series, feature: Feature) -> pl.Series:
     def declared(cell: str) -> str | None:
         return next((value for value in (cell, cell.strip()) if value in exact), folded.get(fold(cell)))
 
-    places = values.is_null().arg_true()
-    others = convert_each(text.gather(places), declared, pl.String())
+    places = places_of(values.is_null())
+    others = convert_each(text[places], declared, pl.String())
     if others.null_count() == len(others):
         return values
     return text.clone().scatter(places, others).cast(allowed)

@@ -10,6 +10,7 @@ import polars as pl
 from dropscore.checking.json_spelling import PLAIN_TEXT
 from dropscore.checking.values import left_bare
 from dropscore.config.features import Feature
+from dropscore.lines import places_of
 
 # Up to 15 digits survive a double unchanged, and from 0.0001 up Python writes no exponent.
 _SHORTEST_FLOAT = r"^-?(?:[1-9][0-9]{0,6}\.(?:0|[0-9]{0,7}[1-9])|0\.(?:0|0{0,3}[1-9](?:[0-9]{0,13}[1-9])?))$"
@@ -27,7 +28,7 @@ def unproven_places(cells: pl.Series, feature: Feature) -> pl.Series | None:
     if proof(sample).sum() < 0.8 * _SAMPLED:
         return None
     unproven = ~proof(cells)
-    return (unproven | cells.is_null() if cells.has_nulls() else unproven).arg_true()
+    return places_of(unproven | cells.is_null() if cells.has_nulls() else unproven)
 
 
 def _proof(feature: Feature) -> Callable[[pl.Series], pl.Series] | None:

@@ -6,6 +6,7 @@ import polars as pl
 
 from dropscore.collecting import shapes
 from dropscore.collecting.shapes import BOOL, FLOAT, INT, LONG, NULL, STRING, Shape
+from dropscore.lines import places_of
 from dropscore.reading import json_text
 
 _WHOLE = f"-?(?:0|[1-9][0-9]{{0,{shapes.INT_DIGITS - 1}}})"
@@ -31,7 +32,7 @@ def classify(texts: pl.Series) -> pl.DataFrame:
     Predictions are alike, so the parser reads one, and a pattern made from its shape proves the others.
     """
     found = pl.repeat(None, len(texts), dtype=pl.String, eager=True)
-    rows = (texts != "").arg_true()
+    rows = places_of(texts != "")
     for attempt in range(_MOST_PATTERNS):
         if len(rows) < _FEW:
             break

@@ -3,6 +3,7 @@
 import polars as pl
 
 from dropscore.collecting.values import OBJECT
+from dropscore.lines import places_of
 from dropscore.text_keys import HASHER, KEY_COLUMNS
 
 _SMALLEST_TABLE = 2**14
@@ -57,7 +58,7 @@ class Index:
         """The `line` of each key, or null."""
         table = self._tables[level]
         lines = table[_places(keys, level, len(table))].alias("line")
-        others = (~self._holds(lines, keys)).arg_true()
+        others = places_of(~self._holds(lines, keys))
         if others.is_empty():
             return lines
         return lines.scatter(

@@ -10,7 +10,7 @@ import re
 import polars as pl
 
 from dropscore.checking.json_spelling import escape_beyond_ascii, instance_template
-from dropscore.lines import block_of, holding, split_at_commas
+from dropscore.lines import block_of, holding, places_of, split_at_commas
 from dropscore.reading.json_text import STRING
 
 _LEAD = {"[": re.compile(r"\[? ?()"), "{": re.compile(rf"\{{? ?({STRING}) ?: ?")}
@@ -44,7 +44,7 @@ def _spelled(tokens: pl.Series, kind: str) -> pl.Series:
     if kind == "int":
         return tokens.str.strip_suffix(".0")
     if kind == "float":
-        rows = (~holding(tokens, ".")).arg_true()
+        rows = places_of(~holding(tokens, "."))
         whole = rows.filter(tokens.gather(rows).str.contains("^-?[0-9]+$")) if len(rows) else rows
         return tokens.scatter(whole, tokens.gather(whole) + ".0") if len(whole) else tokens
     return escape_beyond_ascii(tokens) if kind == "string" else tokens

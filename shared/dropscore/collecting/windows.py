@@ -9,6 +9,7 @@ from dropscore.collecting.answers import AnswerFiles
 from dropscore.collecting.sorter import WINDOW_BYTES, gathered, in_order, slices
 from dropscore.collecting.streams import read_parquet
 from dropscore.errors import Refusal
+from dropscore.lines import places_of
 from dropscore.ports import Store
 from dropscore.state.parts import Part
 
@@ -54,7 +55,7 @@ def windows_of(store: Store, part: Part, folder: str, beat: Callable[[], None]) 
 def _placed(answers: pl.DataFrame, wanted: pl.Series) -> pl.DataFrame:
     """An answer for each row that wants one of these instances, with the row's place."""
     have = answers["_instance"]
-    at = wanted.is_between(have[0], have[-1]).arg_true()
+    at = places_of(wanted.is_between(have[0], have[-1]))
     asked = wanted.gather(at)
     if not asked.equals(have):
         places = have.search_sorted(asked)

@@ -38,7 +38,6 @@ class RecordSorter:
         pad = " *" if layout.separator == "\t" else r"[ \t]*"
 
         strict = rf'(?:"(?:[^"]|"")*"|[^"{sep}\n]*)'
-        self._well_quoted_rows = rf"^(?:{strict}(?:{sep}{strict})*\r?\n)*"
         counted = layout.width <= _MOST_COUNTED_FIELDS
         repeat = f"{{{self._named - 1}}}" if counted else "*"
         self._strict_row = rf"^{strict}(?:{sep}{strict}){repeat}{sep}{{{layout.width - self._named}}}$"
@@ -52,13 +51,6 @@ class RecordSorter:
         self._opens = re.compile(rf'(?:{cell}{sep})*+{pad}"{inside}')
         self._cells = re.compile(rf"({cell}){sep}")
         self._quoted = re.compile(rf'{pad}"')
-
-    def well_quoted(self, block: bytes) -> int:
-        """How many bytes from the start are whole rows with standard quoting, or none."""
-        if b'"' not in block:
-            return len(block)
-        rest = pl.Series([block]).cast(pl.String).str.replace(self._well_quoted_rows, "")
-        return len(block) - len(rest.item().encode())
 
     def sort(self, block: bytes, last: bool) -> Records:
         lines = bounded_lines(block)

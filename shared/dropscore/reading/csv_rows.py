@@ -13,6 +13,7 @@ from dropscore.reading import limits
 from dropscore.reading.batch import Batch, Fault, Pieces, trimmed
 from dropscore.reading.columns import FEATURE, ID, locate, wanted_columns
 from dropscore.reading.csv_layout import SEARCHED_LINES, Layout, find_layout, first_lines
+from dropscore.reading.csv_quotes import count_separators, well_quoted
 from dropscore.reading.csv_records import Records, RecordSorter
 from dropscore.reading.streams import Content, text_blocks
 
@@ -46,7 +47,8 @@ class CsvRows:
         for block, lines in _bounded(chain([first], blocks)):
             text = unfinished + block
             # Short lines would swell into full rows of cells.
-            whole = self._sorter.well_quoted(text) if lines * self._layout.width <= len(block) else 0
+            filled = lines * self._layout.width <= len(block)
+            whole = well_quoted(text, self._layout.separator) if filled else 0
             if whole > 0.75 * len(text) and len(unfinished) < len(block):
                 unfinished = text[whole:]
                 yield partial(self._parse_well_quoted, text[:whole])
@@ -59,18 +61,26 @@ class CsvRows:
             yield partial(self._parse, self._sorter.sort(unfinished, last=True))
 
     def _parse_well_quoted(self, block: bytes) -> Batch:
-        # A long row stops the parser, and a short, blank or header row shows in the last column. A block
-        # with none of those signs needs no sorting.
         table = None
         if len(self._layout.names) == self._layout.width and len(block) <= limits.MAX_ROW_BYTES:
+            # A long row stops the parser.
             with suppress(pl.exceptions.PolarsError):
                 table = self._table(block)
-        if table is not None:
-            last = table.to_series(-1).str.strip_chars()
-            if not (last.has_nulls() or (last == "").any() or (last == self._layout.names[-1]).any()):
-                return self._batch(table, {})
+        if table is not None and self._holds_only_data(table, block):
+            return self._batch(table, {})
         records = self._sorter.sort(block, last=True)
         return self._batch(table, {}) if records.untouched and table is not None else self._parse(records)
+
+    def _holds_only_data(self, table: pl.DataFrame, block: bytes) -> bool:
+        """Whether no row can be short, blank or a header. Each of those shows in the last column."""
+        last = trimmed(table.to_series(-1))
+        if last.eq_missing(self._layout.names[-1] or None).any():
+            return False
+        if not last.has_nulls():
+            return True
+        if trimmed(table.to_series(0).filter(last.is_null())).has_nulls():
+            return False
+        return count_separators(block, self._layout.separator) == table.height * (table.width - 1)
 
     def _parse(self, records: Records) -> Batch:
         block = records.untouched or block_of(records.rows)
