@@ -47,17 +47,20 @@ def _measure(case: Case, tool: str, folder: Path) -> Trial:
         importlib.import_module("dropscore.allocators").tune_allocators()
     script = importlib.import_module(f"benchmarks.files.with_{tool}").Script(case, folder)
     imported = _clocks()
+    _warm([case.source])
+    ready = _clocks()
     jobs = script.prepare()
     prepared = _clocks()
     results = [_results(case, tool, number, shards) for number, shards in enumerate(jobs)]
+    _warm([file for folder in results for file in folder.iterdir()])
     scored = _clocks()
     scores, rejects = script.publish(results)
     published = _clocks()
     return Trial(
         imports=imported[0] - started[0],
-        prepare=prepared[0] - imported[0],
+        prepare=prepared[0] - ready[0],
         publish=published[0] - scored[0],
-        cpu=prepared[1] - imported[1] + published[1] - scored[1],
+        cpu=prepared[1] - ready[1] + published[1] - scored[1],
         peak_mb=_peak_bytes() / 1e6,
         scores=scores,
         rejects=rejects,
@@ -66,6 +69,14 @@ def _measure(case: Case, tool: str, folder: Path) -> Trial:
 
 def _clocks() -> tuple[float, float]:
     return time.perf_counter(), time.process_time()
+
+
+def _warm(files: list[Path]) -> None:
+    """So that no tool waits for the disk where another found the file cached."""
+    for file in files:
+        with file.open("rb") as stream:
+            while stream.read(2**20):
+                pass
 
 
 def _results(case: Case, tool: str, number: int, shards: list[Path]) -> Path:

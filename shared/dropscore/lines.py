@@ -52,20 +52,21 @@ def cells_of(
     Raises PolarsError for a long row. A short one raises too if it is the first, and else ends in nulls.
     """
     schema = {str(place): pl.String() for place in range(width)}
-    lead = b"\n" if block.startswith(_MISTAKABLE) else b""
-    table = pl.scan_csv(
-        lead + block,
-        has_header=False,
-        skip_lines=len(lead),
-        schema=schema,
-        separator=separator,
-        quote_char=quote,
-    )
-    return (table.select(pl.nth(places)) if places else table).collect(engine="in-memory")
+    spare_row = block.startswith(_MISTAKABLE)
+    if spare_row:
+        block = (separator.join([f"{quote or ''}-{quote or ''}"] * width) + "\n").encode() + block
+    table = pl.scan_csv(block, has_header=False, schema=schema, separator=separator, quote_char=quote)
+    return (table.select(pl.nth(places)) if places else table).collect(engine="in-memory").slice(spare_row)
 
 
-def split_at_commas(block: bytes, leads: list[str], closing: str) -> list[pl.Series] | None:
-    """What follows each lead, if every line is those leads, each with comma-free text, then `closing`."""
+def split_at_commas(
+    lines: pl.Series, leads: list[str], closing: str, block: bytes | None = None
+) -> list[pl.Series] | None:
+    """What follows each lead, if every line is those leads, each with comma-free text, then `closing`.
+
+    `block` is `block_of(lines)`, if the caller has it.
+    """
+    block = block or block_of(lines)
     if b"\r" in block:
         return None
     try:
@@ -77,5 +78,5 @@ def split_at_commas(block: bytes, leads: list[str], closing: str) -> list[pl.Ser
     # Whatever a line lacks was not stripped from it, and shows in the count of bytes.
     frame = len(f"{','.join(leads)}{closing}\n".encode())
     left = sum(table.select(pl.all().str.len_bytes().sum()).row(0))
-    whole = left + frame * table.height == len(block) and not any(table.null_count().row(0))
-    return table.get_columns() if whole else None
+    filled = table.height == len(lines) and not any(table.null_count().row(0))
+    return table.get_columns() if filled and left + frame * len(lines) == len(block) else None

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 from tests.collecting.staging import NO_ANSWER, NUMBERED, result
@@ -50,6 +51,16 @@ def test_text_formats_hold_the_same_rows_and_a_table_gets_parquet(staging):
     for assembled in (jsonl, plain):
         table = pl.read_parquet(staging.store.read(assembled.table_rows[0]).data)
         assert table["prediction"].to_list() == [json.loads(texts[0])]
+
+
+def test_the_columns_that_name_the_run_are_plain_text_to_every_reader(staging):
+    run = staging.predicted(["0.5"])
+    data = staging.store.read(staging.assemble(run).scores[0]).data
+    names = ["_source", "_run_id", "_model_version"]
+
+    for table in (pl.read_parquet(data), pl.DataFrame(pq.read_table(io.BytesIO(data)))):
+        assert table.select(names).dtypes == [pl.String] * 3
+        assert table.select(names).row(0) == (run.source.uri, run.id, run.model_version)
 
 
 def test_a_source_with_no_rows_gets_one_empty_file_with_the_columns(staging):

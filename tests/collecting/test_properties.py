@@ -62,12 +62,13 @@ def test_a_line_that_the_shortcut_takes_reads_the_same_to_the_parser(monkeypatch
     whole = [result(instance, prediction, **spelling) for instance, prediction, _ in cases]
     damaged = [line[:at] + line[at + 1 :] for line, (*_, at) in zip(whole, cases, strict=True)]
     lines = series([*whole, *damaged, *(line[: case[2]] for line, case in zip(whole, cases, strict=True))])
-    for line, cut in zip(lines, echoes.split(lines).iter_rows(named=True), strict=True):
+    instances, answers = echoes.split(lines)
+    for line, echo, prediction in zip(lines, instances, answers["prediction"], strict=True):
         try:
-            instance = json.loads(cut["instance"])
+            instance = json.loads(echo)
         except (TypeError, ValueError):
             continue  # No line that was sent can equal it.
-        assert json.loads(line) == {"instance": instance, "prediction": json.loads(cut["prediction"])}
+        assert json.loads(line) == {"instance": instance, "prediction": json.loads(prediction)}
 
 
 @pytest.mark.parametrize("doubles", [False, True])

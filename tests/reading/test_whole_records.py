@@ -81,10 +81,11 @@ def test_a_local_list_cannot_reach_outside_its_folder(tmp_path):
     (folder / "a.jpg").write_bytes(b"a")
     (tmp_path / "private").write_bytes(b"b")
     (folder / "link.jpg").symlink_to(tmp_path / "private")
+    (folder / "up").symlink_to(tmp_path)
     (folder / "list.txt").write_text(
-        f'a.jpg\n"{folder}/a.jpg"\n../private\nlink.jpg\n{tmp_path}/private\n.\n'
+        f'a.jpg\n"{folder}/a.jpg"\n../private\nlink.jpg\n{tmp_path}/private\n.\nup/private\n'
     )
     store = FolderStore(tmp_path / "work")
     staged = stage_run(store, new_run(store, pipeline(), folder / "list.txt", root=f"{tmp_path}/work/"))
     assert staged.lines == [f"{folder}/a.jpg"] * 2
-    assert [reason.split()[0] for reason in staged.reasons.values()] == ["outside"] * 4
+    assert [reason.split()[0] for reason in staged.reasons.values()] == ["outside"] * 5

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -174,7 +175,9 @@ def test_after_a_kill_the_same_command_sends_only_the_rows_not_yet_scored(score)
         return sums(instances)
 
     def committed():
-        return sum(path.read_text().count("\n") for path in Path().rglob("prediction.results-*"))
+        # Unlike `rglob`, this passes over a folder that the command removes meanwhile.
+        files = [Path(folder, name) for folder, _, names in os.walk(".") for name in names]
+        return sum(path.read_text().count("\n") for path in files if path.match("prediction.results-*"))
 
     with model_server(predict) as server:
         with subprocess.Popen([COMMAND, "score", "drop.csv", "--model", server.url]) as first:

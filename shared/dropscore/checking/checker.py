@@ -16,6 +16,9 @@ from dropscore.reading import limits
 from dropscore.reading.batch import FAULTS, Batch
 from dropscore.reading.columns import Column
 
+# Beyond this, the pieces of a stack are so many and so short that joining them pays.
+_FEW_COLUMNS = 32
+
 
 @dataclass(frozen=True)
 class Checked:
@@ -41,9 +44,10 @@ class Checker:
         """Raises Undecided."""
         height = batch.cells.height
         values: dict[str, pl.Series] = {}
-        failures = []
+        failures: list[pl.DataFrame] = []
         for feature, columns in self._stacks(batch):
-            cells = pl.concat([batch.cells.get_column(column.slot) for column in columns], rechunk=True)
+            stack = [batch.cells.get_column(column.slot) for column in columns]
+            cells = pl.concat(stack, rechunk=len(stack) > _FEW_COLUMNS)
             text, failed = self._read(cells, feature, columns, columns[0].slot in batch.literal)
             values |= {column.slot: text.slice(n * height, height) for n, column in enumerate(columns)}
             failures += (self._located(cells, columns, *failure) for failure in failed)

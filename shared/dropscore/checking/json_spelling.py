@@ -48,10 +48,10 @@ def _escaped_prose(text: pl.Series) -> pl.Series:
     letters = set(_UNCOMPOSABLE.findall(sample))
     if len(letters) < len(set("".join(_BEYOND_ASCII.findall(sample)))):
         return pl.Series(list(map(_escaped, text.to_list())))
-    members = text.to_frame("").to_struct().struct.json_encode()
+    members = text.to_frame("").to_struct().struct.json_encode().cast(pl.Binary).to_frame()
     # Cut as bytes, which copies nothing.
-    inside = members.cast(pl.Binary).bin.slice(len('{"":"'), members.str.len_bytes() - len('{"":""}'))
-    escaped = inside.cast(pl.String)
+    inside = pl.first().bin.slice(len('{"":"'), pl.first().bin.size() - len('{"":""}'))
+    escaped = members.select(inside.cast(pl.String)).to_series()
     if letters:
         escaped = escaped.str.replace_many({letter: _escaped(letter) for letter in letters})
     left = (escaped.str.len_bytes() != escaped.str.len_chars()) | escaped.str.contains("\x7f", literal=True)

@@ -31,7 +31,7 @@ def classify(texts: pl.Series) -> pl.DataFrame:
 
     Predictions are alike, so the parser reads one, and a pattern made from its shape proves the others.
     """
-    found = pl.repeat(None, len(texts), dtype=pl.String, eager=True)
+    found = pl.Series([None], dtype=pl.String).new_from_index(0, len(texts))
     rows = places_of(texts != "")
     for attempt in range(_MOST_PATTERNS):
         if len(rows) < _FEW:

@@ -107,8 +107,10 @@ class _Join:
             self._done += size
             self._counts += counts
             self._beat()
-            first, before = found.filter(waiting[found["line"]]), waiting.sum()
-            if before - waiting.scatter(first["line"], False).sum() < len(first):
+            first = found.filter(waiting[found["line"]])
+            expected = int(waiting.sum()) - len(first)
+            # More are left waiting only if the block answers a line twice.
+            if waiting.scatter(first["line"], False).sum() > expected:
                 first = first.filter(first["line"].is_first_distinct())
             yield matcher.index.spread(first)
 

@@ -5,7 +5,7 @@ An answer has a `prediction` and its `shape`. Columns for an `explanation` or a 
 
 import json
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -15,10 +15,16 @@ from dropscore.collecting.vectors import classify_or_pack
 _OPENING = re.compile(r'\{"(instance|prediction)":( ?)')
 
 
-def split(lines: pl.Series) -> pl.DataFrame:
-    """Cuts each line as the first is spelled. `instance` is null unless the rest is one whole prediction.
+class Halves(NamedTuple):
+    # Null unless the rest of the line is one whole prediction.
+    instances: pl.Series
+    answers: pl.DataFrame
 
-    The caller completes the proof that a cut was right, by finding `instance` among those it sent.
+
+def split(lines: pl.Series) -> Halves:
+    """Cuts each line as the first is spelled.
+
+    The caller completes the proof that a cut was right, by finding the instance among those it sent.
     """
     opening = _OPENING.match(lines[0] or "")
     first, space = opening.groups() if opening else ("instance", " ")
@@ -46,7 +52,7 @@ def split(lines: pl.Series) -> pl.DataFrame:
     instances = halves["instance"]
     if answers["shape"].has_nulls():
         instances = instances.set(answers["shape"].is_null(), None)
-    return answers.with_columns(instance=instances)
+    return Halves(instances, answers)
 
 
 def parse(lines: pl.Series) -> tuple[list[Any], pl.DataFrame]:

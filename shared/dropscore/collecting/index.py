@@ -7,6 +7,8 @@ from dropscore.lines import places_of
 from dropscore.text_keys import HASHER, KEY_COLUMNS
 
 _SMALLEST_TABLE = 2**14
+# Places for each line, by level. Each level costs every block a round of calls, and the later ones are small.
+_ROOM = (2, 6, 32, 512)
 
 
 def value_keys(canonical: pl.Series) -> pl.DataFrame:
@@ -37,7 +39,7 @@ class Index:
         lines = pl.int_range(len(keys), dtype=pl.UInt32, eager=True)
         copies = [pl.DataFrame({"line": lines.clear(), "copy": lines.clear()})]
         while len(lines):
-            size = max(len(lines) * (6 if self._tables else 2), _SMALLEST_TABLE)
+            size = max(len(lines) * _ROOM[min(len(self._tables), len(_ROOM) - 1)], _SMALLEST_TABLE)
             places = _places(keys, len(self._tables), size)
             # An empty place names line 0, whose key then tells: nulls would cost a second look-up.
             self._tables.append(pl.zeros(size, pl.UInt32, eager=True).scatter(places, lines))

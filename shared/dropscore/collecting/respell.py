@@ -10,7 +10,7 @@ import re
 import polars as pl
 
 from dropscore.checking.json_spelling import escape_beyond_ascii, instance_template
-from dropscore.lines import block_of, holding, places_of, split_at_commas
+from dropscore.lines import holding, places_of, split_at_commas
 from dropscore.reading.json_text import STRING
 
 _LEAD = {"[": re.compile(r"\[? ?()"), "{": re.compile(rf"\{{? ?({STRING}) ?: ?")}
@@ -26,9 +26,7 @@ def as_sent(echoes: pl.Series, features: dict[str, str]) -> pl.Series:
     names = list(features) if opening == "[" else [json.loads(lead[1]) for lead in found]
     if len(leads) != len(found) or len(found) != len(features) or set(names) != set(features):
         return echoes
-    cells = split_at_commas(
-        block_of(echoes.fill_null(sample)), [lead[0] for lead in found], _CLOSING[opening]
-    )
+    cells = split_at_commas(echoes.fill_null(sample), [lead[0] for lead in found], _CLOSING[opening])
     if cells is None:
         return echoes
     tokens = dict(zip(names, cells, strict=True))

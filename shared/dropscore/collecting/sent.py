@@ -24,8 +24,6 @@ from dropscore.text_keys import HASHER, Hasher
 
 R = TypeVar("R")
 
-_PROBED = 16
-
 
 class Matches(NamedTuple):
     # `line` and the answer, for each result line whose echo was found.
@@ -96,34 +94,37 @@ class ByText:
 
     def __init__(self, sent: Sent) -> None:
         self._features = sent.features if sent.ours else None
+        # Which way to try first. Whatever spelled one block's echoes will spell the next's.
+        self._respelled = False
         self._hasher = Hasher.of_stamp(sent.shards[0].keys_stamp) or HASHER
         self.index = Index(pl.concat(sent.text_keys(self._hasher), rechunk=True))
 
     def match(self, lines: pl.Series) -> Matches:
         cut = echoes.split(lines)
-        uncut = cut["instance"].is_null()
-        found = cut.drop("instance").with_columns(self._find(cut["instance"]))
-        if uncut.any():
-            instances, answers = echoes.parse(lines.filter(uncut))
+        uncut = cut.instances.null_count()
+        found = cut.answers.hstack([self._find(cut.instances)])
+        if uncut:
+            missed = cut.instances.is_null()
+            instances, answers = echoes.parse(lines.filter(missed))
             texts = pl.Series([json.dumps(instance) for instance in instances], dtype=pl.String)
             found = stacked(
-                [found.filter(~uncut), answers.with_columns(self.index.find(self._hasher.keys(texts)))]
+                [found.filter(~missed), answers.with_columns(self.index.find(self._hasher.keys(texts)))]
             )
-        return Matches(found, len(lines), int(uncut.sum()), strangers=found["line"].has_nulls())
+        return Matches(found, len(lines), uncut, strangers=found["line"].has_nulls())
 
     def _find(self, texts: pl.Series) -> pl.Series:
         def found(spelled: pl.Series) -> pl.Series:
             return self.index.find(self._hasher.keys(spelled))
 
-        if not self._features:
-            return found(texts)
-        # Whatever spelled one echo spelled them all, so the first show whether to try the text as it is.
-        if found(texts.head(_PROBED)).count():
-            lines = found(texts)
-            if lines.null_count() == texts.null_count():
-                return lines
-        lines = found(as_sent(texts, self._features))
-        return lines if lines.null_count() == texts.null_count() else lines.fill_null(found(texts))
+        def put_back() -> pl.Series:
+            return as_sent(texts, self._features) if self._features else texts
+
+        respelled = self._respelled
+        lines = found(put_back() if respelled else texts)
+        if self._features and lines.null_count() > texts.null_count():
+            self._respelled = not respelled
+            return lines.fill_null(found(texts if respelled else put_back()))
+        return lines
 
 
 class ByValue:
@@ -148,8 +149,8 @@ class ByValue:
 
     def match(self, lines: pl.Series) -> Matches:
         cut = echoes.split(lines)
-        places = self.index.find(value_keys(values.tidied(cut["instance"], shortest=True)))
-        found = cut.drop("instance").with_columns(places)
+        places = self.index.find(value_keys(values.tidied(cut.instances, shortest=True)))
+        found = cut.answers.hstack([places])
         missed = places.is_null()
         if missed.any():
             instances, answers = echoes.parse(lines.filter(missed))

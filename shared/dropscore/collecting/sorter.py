@@ -128,4 +128,4 @@ def _merged(pieces: list[_Piece], key: str, store: Store) -> Iterator[pl.DataFra
 
 def compacted(frame: pl.DataFrame) -> pl.DataFrame:
     """Text cut from a larger buffer keeps all of it alive; this copies the text out."""
-    return frame.with_columns(pl.col(pl.String) + "")
+    return frame.with_columns(pl.col(pl.String) + "") if pl.String in frame.dtypes else frame

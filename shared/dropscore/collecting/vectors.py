@@ -40,7 +40,8 @@ def as_numbers(answers: pl.DataFrame) -> pl.DataFrame:
     """Without their text and shape, if all are floats."""
     if not (answers["shape"] == _FLOAT).all(ignore_nulls=False):
         return answers
-    return answers.with_columns(number=pl.col("prediction").cast(pl.Float64)).drop("prediction", "shape")
+    others = [column for column in answers if column.name not in ("prediction", "shape")]
+    return pl.DataFrame([*others, answers["prediction"].cast(pl.Float64).alias("number")])
 
 
 def with_shapes(answers: pl.DataFrame) -> pl.DataFrame:

@@ -81,7 +81,7 @@ def _tokens(members: list[Member], height: int, column: Column, faults: list[Fau
     if column.pinned and 0 < len(exact) < len(members):
         settled = pl.concat(exact).implode()
         members = [m if m.key == column.name else _only(m, ~m.rows.is_in(settled)) for m in members]
-    if len(members) == 1 and members[0].rows.equals(pl.int_range(height, eager=True)):
+    if len(members) == 1 and members[0].rows.equals(pl.int_range(height, dtype=pl.UInt32, eager=True)):
         tokens = members[0].tokens
     else:
         tokens = pl.Series(dtype=pl.String).clear(height)

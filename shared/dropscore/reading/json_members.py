@@ -12,7 +12,7 @@ from typing import NamedTuple
 import orjson
 import polars as pl
 
-from dropscore.lines import block_of, holding, split_at_commas
+from dropscore.lines import holding, split_at_commas
 from dropscore.reading import json_text, limits
 from dropscore.reading.batch import Fault
 from dropscore.reading.json_text import ESCAPE, ESCAPED_CODE, SCALAR, UNQUOTED, BadJson, array_of
@@ -91,7 +91,7 @@ def _split_objects(lines: pl.DataFrame, space: str, block: bytes | None) -> Iter
     limits.require_few_columns(len(keys))
     leads = [f'{space if place else "{"}"{key}{colon}' for place, key in enumerate(keys)]
     if lines["line"][0].count(",") == len(keys) - 1:
-        cells = split_at_commas(block or block_of(lines["line"]), leads, "}")
+        cells = split_at_commas(lines["line"], leads, "}", block)
         if cells:
             return map(Member, map(_unescaped, keys), repeat(lines["row"]), cells)
     split = lines["line"].str.strip_prefix('{"').str.strip_suffix("}").str.split(f',{space}"')

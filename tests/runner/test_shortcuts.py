@@ -1,0 +1,62 @@
+"""Tables that are parsed, and predictions that are written, in bulk match those done row by row."""
+
+import json
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dropscore.adapters.local.parsing import instances_of
+from dropscore.adapters.local.results import Results
+from dropscore.adapters.local.scorer import Reply
+from dropscore.serving.parameters import Column
+from dropscore.serving.predictor import ByColumn
+from dropscore.serving.table import by_column, typed_table
+from tests.support.memory import MemoryStore
+
+VALUES = {
+    "int": st.integers(-(2**63), 2**63 - 1),
+    "float": st.floats(allow_nan=False, allow_infinity=False),
+    "bool": st.booleans(),
+    "string": st.sampled_from(["null", " null", "true", "1", "x^", 'say "é"', "a\nb]", "\\", ""]),
+    "date": st.dates().map(str),
+}
+
+
+@pytest.mark.parametrize("nullable", [False, True])
+@given(data=st.data(), kinds=st.lists(st.sampled_from(list(VALUES)), min_size=1, max_size=4))
+def test_a_table_that_is_read_by_column_has_the_values_and_types_of_its_rows(nullable, data, kinds):
+    columns = [Column(name=str(n), type=kind, nullable=nullable) for n, kind in enumerate(kinds)]
+    row = st.tuples(*(st.none() | VALUES[kind] if nullable else VALUES[kind] for kind in kinds)).map(list)
+    rows = data.draw(st.lists(row, min_size=1, max_size=3)) * 500
+
+    parsed = instances_of([json.dumps(row).encode() for row in rows], columns)
+
+    assert isinstance(parsed, ByColumn)
+    expected = typed_table(by_column(rows, [column.name for column in columns], "array"), columns)
+    pd.testing.assert_frame_equal(typed_table(parsed.cells, columns), expected, check_exact=True)
+
+
+@pytest.mark.parametrize("place", [0, 599])
+@pytest.mark.parametrize("text", ["a, 2", "a,", ", null"])
+def test_a_comma_in_text_shifts_no_value(place, text):
+    rows = [["plain", 1]] * 600
+    rows[place] = [text, 3]
+    columns = [Column(name="a", type="string"), Column(name="b", type="int")]
+
+    assert instances_of([json.dumps(row).encode() for row in rows], columns) == rows
+
+
+@given(st.lists(st.recursive(st.sampled_from([1, 0.5, True, {}, "],["]), st.lists, max_leaves=3), min_size=1))
+def test_each_prediction_is_written_beside_its_own_instance(predictions):
+    store = MemoryStore()
+    results = Results(store, "gs://out/")
+
+    results.add([b"%d" % n for n in range(len(predictions))], Reply(predictions))
+    results.commit()
+
+    [file] = store.list("gs://out/")
+    assert list(map(json.loads, store.read(file.uri).data.splitlines())) == [
+        {"instance": n, "prediction": prediction} for n, prediction in enumerate(predictions)
+    ]
