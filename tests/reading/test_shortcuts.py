@@ -73,3 +73,11 @@ def test_json_lines_whose_keys_change_places_are_read_by_name(ending):
     staged = stage("".join(line + ending for line in lines), "features: {a: int, b: int}", "rows.jsonl")
 
     assert staged.instances == [[1, 2], [4, 3], [5, 6]]
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+@pytest.mark.parametrize("blank", ["", "\n", '"",""\n', " , \n"])
+def test_a_row_whose_only_value_is_a_quote_is_not_blank(separator, blank):
+    content = f'a,b\nx,1\n"""",\n{blank}y,2\n'.replace(",", separator)
+
+    assert stage(content, "features: {a: string}").instances == [["x"], ['"'], ["y"]]

@@ -51,6 +51,16 @@ def test_rows_that_make_the_model_raise_fail_alone(tmp_path):
     assert done.report.cause.startswith("The model raised an error")
 
 
+class Interrupted:
+    def predict(self, rows):
+        raise KeyboardInterrupt
+
+
+def test_ctrl_c_that_reaches_a_worker_interrupts_the_job_and_is_no_crash(tmp_path):
+    done = Bench(saved(Interrupted(), tmp_path)).run([1])
+    assert done.report.cause.startswith("Scoring was interrupted")
+
+
 class KnownPlansOnly:
     calls = 0
 

@@ -1,6 +1,9 @@
 """Tables that are parsed, and predictions that are written, in bulk match those done row by row."""
 
 import json
+import threading
+import tracemalloc
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -10,6 +13,7 @@ from hypothesis import strategies as st
 from dropscore.adapters.local.parsing import instances_of
 from dropscore.adapters.local.results import Results
 from dropscore.adapters.local.scorer import Reply
+from dropscore.adapters.local.table_scorer import TableScorer
 from dropscore.serving.parameters import Column
 from dropscore.serving.predictor import ByColumn
 from dropscore.serving.table import by_column, typed_table
@@ -60,3 +64,17 @@ def test_each_prediction_is_written_beside_its_own_instance(predictions):
     assert list(map(json.loads, store.read(file.uri).data.splitlines())) == [
         {"instance": n, "prediction": prediction} for n, prediction in enumerate(predictions)
     ]
+
+
+def test_a_scorer_keeps_little_of_the_long_rows_that_it_has_scored():
+    predictor = SimpleNamespace(elements=(), predict=lambda rows: [1] * len(rows))
+    scorer = TableScorer(predictor, threading.Event())
+    tracemalloc.start()
+    try:
+        for number in range(10):
+            scorer.score([b'"%b"' % (b"%d" % number * 100_000) for _ in range(10)])
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert kept < 1_000_000

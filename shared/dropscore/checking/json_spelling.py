@@ -121,9 +121,11 @@ def escape_beyond_ascii(tokens: pl.Series) -> pl.Series:
 
 
 def instance_template(features: list[str], form: str, bare: Container[str] = ()) -> str:
-    """An instance as a `pl.format` string, in which braces are doubled. It puts quotes round those `bare`."""
+    """An instance as a `pl.format` string, in which braces are doubled. `bare` features get quotes."""
     values = ['"{}"' if name in bare else "{}" for name in features]
-    if form != "object":
-        return "[" + ", ".join(values) + "]" if form == "array" else values[0]
+    if form == "value":
+        return values[0]
+    if form == "array":
+        return "[" + ", ".join(values) + "]"
     names = (json.dumps(name).replace("{", "{{").replace("}", "}}") for name in features)
     return "{{" + ", ".join(map("{}: {}".format, names, values)) + "}}"

@@ -16,7 +16,7 @@ def inert(text: pl.Expr) -> pl.Expr:
 def encoded(table: pl.DataFrame, file_format: str, *, header: bool = True) -> bytes:
     buffer = io.BytesIO()
     if file_format == "parquet":
-        table.write_parquet(buffer, compression="snappy", metadata=_enums_as_text(table))
+        table.write_parquet(buffer, compression="snappy", metadata=_metadata_without_enums(table))
     elif file_format == "jsonl":
         _each_column(table, _for_json).write_ndjson(buffer)
     else:
@@ -32,8 +32,8 @@ def constant_text(text: str | None) -> pl.Expr:
     return pl.lit(text, pl.Enum([text or ""]))
 
 
-def _enums_as_text(table: pl.DataFrame) -> dict[str, str]:
-    """Parquet stores the two alike. Only the Arrow schema in its metadata tells them apart."""
+def _metadata_without_enums(table: pl.DataFrame) -> dict[str, str]:
+    """Parquet stores an Enum as text. Only the Arrow schema in its metadata tells the two apart."""
     empty = io.BytesIO()
     types = {name: pl.String if dtype == pl.Enum else dtype for name, dtype in table.schema.items()}
     pl.DataFrame(schema=types).write_parquet(empty)

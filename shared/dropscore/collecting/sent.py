@@ -122,8 +122,9 @@ class ByText:
         respelled = self._respelled
         lines = found(put_back() if respelled else texts)
         if self._features and lines.null_count() > texts.null_count():
-            self._respelled = not respelled
-            return lines.fill_null(found(texts if respelled else put_back()))
+            others = found(texts if respelled else put_back())
+            self._respelled = respelled != (others.count() > lines.count())
+            return lines.fill_null(others)
         return lines
 
 

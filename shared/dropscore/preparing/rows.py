@@ -28,8 +28,8 @@ class Rows:
 class RowBuilder:
     def __init__(self, settings: Pipeline, columns: Sequence[Column]) -> None:
         self._checker = Checker(columns)
-        self._slots = [column.slot for column in columns if column.feature]
-        self._instance = pl.format(_template(settings), *self._slots) if self._slots else None
+        slots = [column.slot for column in columns if column.feature]
+        self._instance = pl.format(_template(settings), *slots) if slots else None
 
     def build(self, batch: Batch) -> Rows:
         """Raises Undecided."""

@@ -42,8 +42,9 @@ class RecordSorter:
         repeat = f"{{{self._named - 1}}}" if counted else "*"
         self._strict_row = rf"^{strict}(?:{sep}{strict}){repeat}{sep}{{{layout.width - self._named}}}$"
         self._counted = counted
+        blank = rf'[\s--{sep}]*(?:""[\s--{sep}]*)?'
         # In a file of one column, `""` is how a missing value is written.
-        self._blank_row = rf'^(?:[\s{sep}]|"")*$' if layout.width > 1 else r"^\s*$"
+        self._blank_row = rf"^{blank}(?:{sep}{blank})*$" if layout.width > 1 else r"^\s*$"
 
         inside = r'[^"]*+(?:""[^"]*+)*+'
         cell = rf'(?:{pad}"{inside}"{pad}|(?!{pad}")[^{sep}]*+)'

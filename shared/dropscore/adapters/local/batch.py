@@ -156,6 +156,9 @@ class LocalBatchService:
             finally:
                 job.stop()
                 job.results.close()
+        except KeyboardInterrupt:
+            # Polars raises it in whichever thread is calling it, as well as in the main one.
+            ending = running.stopped_as
         except DropscoreError as error:
             code = scorer.INTERRUPTED if isinstance(error, Unavailable) else scorer.MODEL_UNUSABLE
             ending = JobState.FAILED, code, str(error)

@@ -18,7 +18,7 @@ _FEW_ROWS = 500
 
 
 def instances_of(lines: list[bytes], elements: Sequence[Column]) -> Instances:
-    """`elements` is empty unless the lines are arrays that preparing wrote."""
+    """By column where that is possible. `elements` are the features, if each line is an array of them."""
     if elements and len(lines) >= _FEW_ROWS and all(column.type != "json" for column in elements):
         # Text that holds a comma makes its row too long.
         with suppress(pl.exceptions.PolarsError):

@@ -2,6 +2,8 @@
 
 import re
 import threading
+from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +17,7 @@ _SAMPLES = 32
 # An unknown category or a missing value is what usually makes a model raise.
 _words = re.compile(rb'"[^"]{0,100}"|null').findall
 _REMEMBERED_WORDS = 100_000
-_SAMPLED_ROWS = 1000
+_SAMPLED_ROWS, _SAMPLED_BYTES, _SAMPLED_TABLES = 1000, 2000, 10
 
 
 class TableScorer:
@@ -34,11 +36,12 @@ class TableScorer:
         # Words seen in rows that raised, and in rows that scored. They only decide how a table is split.
         self._suspect: set[bytes] = set()
         self._harmless: set[bytes] = set()
-        self._scored: list[bytes] = []
+        # The starts of some rows that scored. Their words matter only once a row has raised.
+        self._scored: deque[bytes] = deque(maxlen=_SAMPLED_ROWS * _SAMPLED_TABLES)
 
     def score(self, instances: list[bytes]) -> Reply:
         parsed = None
-        # A line that cannot be parsed is found as one that makes the model raise is.
+        # `_try` will meet the same error, and the search for bad rows then finds the line.
         with suppress(ValueError):
             parsed = instances_of(instances, self._predictor.elements)
         with self._model_turn:
@@ -68,7 +71,7 @@ class TableScorer:
 
     def _pieces(self, rows: list[bytes], by_words: bool) -> list[list[int]]:
         _remember(self._harmless, self._scored)
-        self._scored = []
+        self._scored.clear()
         numbers = list(range(len(rows)))
         if (by_words or len(rows) <= _SAMPLES) and (suspect := self._suspect - self._harmless):
             clean: list[int] = []
@@ -92,11 +95,10 @@ class TableScorer:
         except Exception as error:
             return complaint(error)
         self._streak = 0
-        # Their words matter only once a row has raised.
-        self._scored = [*self._scored, *rows[:_SAMPLED_ROWS]][-_SAMPLED_ROWS * 10 :]
+        self._scored.extend(row[:_SAMPLED_BYTES] for row in rows[:_SAMPLED_ROWS])
         return predictions
 
 
-def _remember(words: set[bytes], rows: list[bytes]) -> None:
+def _remember(words: set[bytes], rows: Iterable[bytes]) -> None:
     if len(words) < _REMEMBERED_WORDS:
         words.update(*map(_words, rows))
