@@ -1,5 +1,6 @@
 """A saved model's file, pinned by its content."""
 
+import gc
 import hashlib
 import threading
 from pathlib import Path
@@ -23,6 +24,8 @@ class ModelFile:
                 wanted = self._version()
                 if self._loaded is None or self._loaded[0] != wanted:
                     self._loaded = wanted, SavedModel(self._path)
+                    # Or each table's rows would set the collector searching all of the model's libraries.
+                    gc.freeze()
                     # The file may have been replaced while it was being loaded.
                     if self._version() != wanted:
                         self._loaded = None

@@ -1,6 +1,5 @@
 """Parses a shard's lines for a saved model. Arrays of typed features are read as columns, like a CSV file."""
 
-import gc
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -23,12 +22,7 @@ def instances_of(lines: list[bytes], elements: Sequence[Column]) -> Instances:
         # Text that holds a comma makes its row too long.
         with suppress(pl.exceptions.PolarsError):
             return _by_column(lines, elements)
-    # Each parsed row is a container, and the collector would spend half the time inspecting them.
-    gc.disable()
-    try:
-        return list(map(orjson.loads, lines))
-    finally:
-        gc.enable()
+    return list(map(orjson.loads, lines))
 
 
 def _by_column(lines: list[bytes], elements: Sequence[Column]) -> ByColumn:
