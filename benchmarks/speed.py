@@ -25,7 +25,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}; by default all")
     parser.add_argument("--scale", type=float, default=1, help="a factor for the number of rows")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
         "--peers", nargs="*", choices=_PEERS, help="by default DuckDB, and for the csv case pandas too"
     )

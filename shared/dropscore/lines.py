@@ -34,16 +34,6 @@ def block_of(lines: pl.Series) -> bytes:
     return joined
 
 
-def places_of(mask: pl.Series) -> pl.Series:
-    """Like `arg_true`, which visits every bit."""
-    return pl.int_range(len(mask), dtype=pl.UInt32, eager=True).filter(mask)
-
-
-def holding(text: pl.Series, part: str) -> pl.Series:
-    """Like `str.contains`, which takes half as long again since it goes through a pattern."""
-    return text.cast(pl.Binary).bin.contains(part.encode())
-
-
 def cells_of(
     block: bytes, width: int, separator: str, quote: str | None = '"', places: list[int] | None = None
 ) -> pl.DataFrame:

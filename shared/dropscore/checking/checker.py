@@ -11,10 +11,10 @@ from dropscore.checking.rules import Check, checks_of, missing_spellings
 from dropscore.checking.values import as_text, read_and_spell, typed_literal
 from dropscore.checking.verbatim import unproven_places
 from dropscore.config.features import Feature
-from dropscore.lines import places_of
 from dropscore.reading import limits
 from dropscore.reading.batch import FAULTS, Batch
 from dropscore.reading.columns import Column
+from dropscore.searches import places_of
 
 # Beyond this, the pieces of a stack are so many and so short that joining them pays.
 _FEW_COLUMNS = 32

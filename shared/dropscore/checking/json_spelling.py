@@ -10,8 +10,8 @@ import polars as pl
 
 from dropscore.checking.doubt import convert_each
 from dropscore.checking.spellings import MISSING, fold
-from dropscore.lines import places_of
 from dropscore.reading.json_text import NUMBER, BadJson, array_of, respelled
+from dropscore.searches import places_of
 
 _AS_IT_IS = r"!#-\[\]-~"
 # Needs neither trimming nor escapes.

@@ -5,7 +5,7 @@ from decimal import Decimal
 import polars as pl
 
 from dropscore.checking.doubt import Undecided, ambiguous, convert_each
-from dropscore.lines import places_of
+from dropscore.searches import places_of
 
 _OTHER = {".": ",", ",": "."}
 _SPACE = r"[ '’\u{a0}\u{202f}\u{2009}]"

@@ -13,8 +13,8 @@ from dropscore.checking.numbers import read_numbers
 from dropscore.checking.rules import folded_values
 from dropscore.checking.spellings import FALSE, TRUE, fold
 from dropscore.config.features import Feature, Scalar
-from dropscore.lines import places_of
 from dropscore.reading.batch import trimmed
+from dropscore.searches import places_of
 
 _TRUTH = dict.fromkeys(TRUE, True) | dict.fromkeys(FALSE, False)
 _QUOTED_TYPES = ("string", "date", "timestamp")

@@ -10,7 +10,7 @@ import polars as pl
 from dropscore.checking.json_spelling import PLAIN_TEXT
 from dropscore.checking.values import left_bare
 from dropscore.config.features import Feature
-from dropscore.lines import places_of
+from dropscore.searches import places_of
 
 # Up to 15 digits survive a double unchanged, and from 0.0001 up Python writes no exponent.
 _SHORTEST_FLOAT = r"^-?(?:[1-9][0-9]{0,6}\.(?:0|[0-9]{0,7}[1-9])|0\.(?:0|0{0,3}[1-9](?:[0-9]{0,13}[1-9])?))$"

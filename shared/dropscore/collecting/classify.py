@@ -6,8 +6,8 @@ import polars as pl
 
 from dropscore.collecting import shapes
 from dropscore.collecting.shapes import BOOL, FLOAT, INT, LONG, NULL, STRING, Shape
-from dropscore.lines import places_of
 from dropscore.reading import json_text
+from dropscore.searches import places_of
 
 _WHOLE = f"-?(?:0|[1-9][0-9]{{0,{shapes.INT_DIGITS - 1}}})"
 # Larger exponents might overflow, so they are left to the parser.

@@ -3,7 +3,7 @@
 import polars as pl
 
 from dropscore.collecting.values import OBJECT
-from dropscore.lines import places_of
+from dropscore.searches import places_of
 from dropscore.text_keys import HASHER, KEY_COLUMNS
 
 _SMALLEST_TABLE = 2**14

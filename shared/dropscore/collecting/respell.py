@@ -10,8 +10,9 @@ import re
 import polars as pl
 
 from dropscore.checking.json_spelling import escape_beyond_ascii, instance_template
-from dropscore.lines import holding, places_of, split_at_commas
+from dropscore.lines import split_at_commas
 from dropscore.reading.json_text import STRING
+from dropscore.searches import holding, places_of
 
 _LEAD = {"[": re.compile(r"\[? ?()"), "{": re.compile(rf"\{{? ?({STRING}) ?: ?")}
 _CLOSING = {"[": "]", "{": "}"}

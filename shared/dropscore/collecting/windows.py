@@ -9,8 +9,8 @@ from dropscore.collecting.answers import AnswerFiles
 from dropscore.collecting.sorter import WINDOW_BYTES, gathered, in_order, slices
 from dropscore.collecting.streams import read_parquet
 from dropscore.errors import Refusal
-from dropscore.lines import places_of
 from dropscore.ports import Store
+from dropscore.searches import places_of
 from dropscore.state.parts import Part
 
 

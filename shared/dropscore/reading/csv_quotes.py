@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from dropscore.lines import places_of
+from dropscore.searches import places_of
 
 _QUOTE, _LINE_FEED, _RETURN = b'"\n\r'
 

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import orjson
 import polars as pl
 
-from dropscore.lines import holding, split_at_commas
+from dropscore.lines import split_at_commas
 from dropscore.reading import json_text, limits
 from dropscore.reading.batch import Fault
 from dropscore.reading.json_text import ESCAPE, ESCAPED_CODE, SCALAR, UNQUOTED, BadJson, array_of
+from dropscore.searches import holding
 
 # A string that ends in a comma or a space could be taken for the gap between two members.
 _LAST = r'[^"\\\x00-\x20,]'
