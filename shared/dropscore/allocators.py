@@ -1,4 +1,4 @@
-"""Spends less of a short process on managing memory.
+"""Spends less time on managing memory.
 
 The settings are process-wide, so only our own entry points apply them, before Polars is imported.
 """

@@ -1,4 +1,4 @@
-"""Quicker forms of two Polars searches that run over every cell."""
+"""Quicker forms of Polars searches that run over every cell."""
 
 import polars as pl
 
@@ -11,3 +11,7 @@ def places_of(mask: pl.Series) -> pl.Series:
 def holding(text: pl.Series, part: str) -> pl.Series:
     """What a literal `str.contains` gives, in two thirds of the time."""
     return text.cast(pl.Binary).bin.contains(part.encode())
+
+
+def beyond_ascii(text: pl.Series) -> pl.Series:
+    return text.str.len_bytes() != text.str.len_chars()

@@ -60,19 +60,12 @@ class Checker:
         checks = [self._checks[column.slot] for column in columns]
         bounded = any(check.kind in ("min", "max") for each in checks for check in each)
         rest = None if bounded else unproven_places(cells, feature)
-        if rest is not None and rest.is_empty():
-            return cells, []
-        read = cells if rest is None else cells[rest]
-        typed, text = read_and_spell(read, feature, literal)
-        failed = list(_unread(read, typed, feature))
-        stretches = checks if rest is None else checks[:1]
-        height = len(read) // len(stretches)
-        for n, each in enumerate(stretches):
-            for check in each:
-                if (rows := _failing(check, typed.slice(n * height, height), feature)) is not None:
-                    failed.append((rows + n * height, check.reason))
         if rest is None:
-            return text, failed
+            return _checked(cells, feature, checks, literal)
+        if rest.is_empty():
+            return cells, []
+        # Without bounds, every column of a stack has the same checks.
+        text, failed = _checked(cells[rest], feature, checks[:1], literal)
         # A rejected row's text means nothing, so that alone is not worth a copy of all the cells.
         mended = cells.clone().scatter(rest, text) if text.count() else cells
         return mended, [(rest[places], reason) for places, reason in failed]
@@ -107,6 +100,20 @@ class Checker:
             reasons,
         )
         return pl.DataFrame(dict(zip(FAULTS, described, strict=True)))
+
+
+def _checked(
+    cells: pl.Series, feature: Feature, checks: list[list[Check]], literal: bool
+) -> tuple[pl.Series, list[tuple[pl.Series, str]]]:
+    """Reads every cell. They lie in equal stretches, one for each list of checks."""
+    typed, text = read_and_spell(cells, feature, literal)
+    failed = list(_unread(cells, typed, feature))
+    height = len(cells) // len(checks)
+    for n, each in enumerate(checks):
+        for check in each:
+            if (rows := _failing(check, typed.slice(n * height, height), feature)) is not None:
+                failed.append((rows + n * height, check.reason))
+    return text, failed
 
 
 def _unread(cells: pl.Series, values: pl.Series, feature: Feature) -> Iterator[tuple[pl.Series, str]]:

@@ -11,7 +11,7 @@ import polars as pl
 from dropscore.checking.doubt import convert_each
 from dropscore.checking.spellings import MISSING, fold
 from dropscore.reading.json_text import NUMBER, BadJson, array_of, respelled
-from dropscore.searches import places_of
+from dropscore.searches import beyond_ascii, holding, places_of
 
 _AS_IT_IS = r"!#-\[\]-~"
 # Needs neither trimming nor escapes.
@@ -54,8 +54,7 @@ def _escaped_prose(text: pl.Series) -> pl.Series:
     escaped = members.select(inside.cast(pl.String)).to_series()
     if letters:
         escaped = escaped.str.replace_many({letter: _escaped(letter) for letter in letters})
-    left = (escaped.str.len_bytes() != escaped.str.len_chars()) | escaped.str.contains("\x7f", literal=True)
-    places = left.arg_true()
+    places = places_of(beyond_ascii(escaped) | holding(escaped, "\x7f"))
     return escaped.scatter(places, list(map(_escaped, text[places].to_list())))
 
 
@@ -71,7 +70,7 @@ def spell_floats(numbers: pl.Series) -> pl.Series:
     tiny = (size < 1e-4) & (size > 0)
     if not tiny.any():
         return text
-    places = tiny.arg_true()
+    places = places_of(tiny)
     return text.scatter(places, _with_python_exponents(text.gather(places)))
 
 
@@ -79,7 +78,7 @@ def spell_json(text: pl.Series) -> pl.Series:
     """Null where the text is not JSON. Vectors, which can be long, are spelled without Python."""
     is_vector = text.str.contains(_VECTOR)
     spelled = convert_each(text.set(is_vector, None), _respelled, pl.String())
-    places = is_vector.arg_true()
+    places = places_of(is_vector)
     if places.is_empty():
         return spelled
     token = pl.element().str.strip_chars()
@@ -110,7 +109,7 @@ def _with_python_exponents(text: pl.Series) -> pl.Series:
 
 def escape_beyond_ascii(tokens: pl.Series) -> pl.Series:
     """JSON strings, with the characters that only `json.dumps` escapes written as it writes them."""
-    places = (tokens.str.len_bytes() != tokens.str.len_chars()).arg_true()
+    places = places_of(beyond_ascii(tokens))
     if places.is_empty():
         return tokens
 

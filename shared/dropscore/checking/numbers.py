@@ -87,7 +87,7 @@ def _without_marks(text: pl.Series, decimal: str) -> pl.Series:
 def _whole_numbers(text: pl.Series) -> pl.Series:
     # Never through a double, which would round 9007199254740993.0.
     numbers = text.str.replace(r"([0-9])\.0*$", "${1}").cast(pl.Int64, strict=False)
-    places = text.str.contains(_WITH_EXPONENT).arg_true()
+    places = places_of(text.str.contains(_WITH_EXPONENT))
     if places.is_empty():
         return numbers
     return numbers.scatter(places, convert_each(text.gather(places), _expanded, pl.Int64()))

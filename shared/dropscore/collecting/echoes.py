@@ -11,6 +11,7 @@ import polars as pl
 
 from dropscore.collecting.classify import classify
 from dropscore.collecting.vectors import classify_or_pack
+from dropscore.searches import beyond_ascii
 
 _OPENING = re.compile(r'\{"(instance|prediction)":( ?)')
 
@@ -34,7 +35,7 @@ def split(lines: pl.Series) -> Halves:
     framed = line.str.starts_with(head) & line.str.ends_with("}")
     # `find` counts characters, and cutting by bytes is twice as fast.
     place = line.str.find(middle, literal=True)
-    if lines.str.len_chars().sum() < lines.str.len_bytes().sum():
+    if beyond_ascii(lines).any():
         place = line.str.head(place).str.len_bytes()
     raw, rest = line.cast(pl.Binary), at + len(middle)
     halves = (

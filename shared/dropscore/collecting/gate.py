@@ -11,6 +11,7 @@ from dropscore.collecting import shapes, vectors
 from dropscore.collecting.classify import classify
 from dropscore.collecting.shapes import BOOL, FLOAT, INT, LONG, STRING, Shape
 from dropscore.config.prediction import PredictionRule
+from dropscore.searches import places_of
 
 _DTYPES = {BOOL: pl.Boolean(), STRING: pl.String(), LONG: pl.Int64()}
 _NUMBER_LISTS = [shapes.spell([number]) for number in shapes.NUMBERS]
@@ -38,7 +39,7 @@ def select(answers: pl.DataFrame, steps: Sequence[str]) -> pl.DataFrame:
     picked = texts.clear(len(texts))
     rest = pl.int_range(len(texts), dtype=pl.UInt32, eager=True)
     if len(steps) == 1 and index is not None:
-        rest = (~answers["shape"].is_in(_NUMBER_LISTS)).arg_true()
+        rest = places_of(~answers["shape"].is_in(_NUMBER_LISTS))
         picked = (
             texts.str.strip_chars("[]").str.split(",").list.get(index, null_on_oob=True).str.strip_chars()
         )

@@ -19,6 +19,7 @@ from dropscore.errors import NotFound
 from dropscore.lines import lines_of
 from dropscore.parallel import mapped
 from dropscore.ports import Store
+from dropscore.searches import places_of
 from dropscore.state.receipts import published_scores, receipt_of
 from dropscore.state.runs import Run, Status
 
@@ -73,7 +74,7 @@ def _in_parquet(store: Store, uri: str, name: str, wanted: str) -> Iterator[Find
         file = pq.ParquetFile(stream)
         for group in range(file.num_row_groups):
             ids = pl.Series(file.read_row_group(group, [name], use_threads=False)[name])
-            rows = (as_text(ids) == wanted).arg_true()
+            rows = places_of(as_text(ids) == wanted)
             if len(rows):
                 table = file.read_row_group(group, ["_row", "prediction"], use_threads=False)
                 yield from (

@@ -10,6 +10,7 @@ from dropscore.collecting.streams import read_blocks
 from dropscore.lines import block_of, lines_of
 from dropscore.ports import Store
 from dropscore.rowwork import Step
+from dropscore.searches import places_of
 from dropscore.state.parts import Part, Shard
 from dropscore.state.runs import Run
 
@@ -52,7 +53,7 @@ def _spread(missing: list[pl.Series], limit: int | None) -> Iterator[pl.Series]:
     total = sum(int(waiting.sum()) for waiting in missing)
     before = 0
     for waiting in missing:
-        numbers = waiting.arg_true()
+        numbers = places_of(waiting)
         places = pl.int_range(before, before + len(numbers), eager=True)
         before += len(numbers)
         yield numbers if limit is None or limit >= total else numbers.filter(places * limit % total < limit)

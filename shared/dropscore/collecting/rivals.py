@@ -11,9 +11,9 @@ import polars as pl
 
 from dropscore.collecting.index import Index
 from dropscore.collecting.values import Spelling, spelling_of
+from dropscore.text_keys import KEY_COLUMNS
 
 _SPELLING = dict.fromkeys(Spelling._fields, pl.UInt64)
-_KEY = ("high", "low")
 
 Blocks = Callable[[Callable[[pl.Series], pl.Series]], Iterator[pl.Series]]
 
@@ -44,7 +44,7 @@ class Rivals:
             members.hstack(spellings)
             .filter(_varies("exact"))
             .with_columns(by_digits=~_varies("rest"))
-            .select(*_KEY, "line", "group", "exact", "by_digits", identity=_identity())
+            .select(*KEY_COLUMNS, "line", "group", "exact", "by_digits", identity=_identity())
         )
         self._groups = self._members.select("high", "by_digits").unique()
 
@@ -69,11 +69,11 @@ class Rivals:
         seen = pl.col("line").is_in(answered.implode())
         proved = seen.all() | (pl.col("by_digits").first() & (pl.col("identity").filter(seen).n_unique() > 1))
         heard = pl.col("high").is_in(pl.concat([self._members["high"].clear(), *self._heard]).implode())
-        return self._members.filter(heard & ~proved.over(_KEY)).select("line", "group", "exact")
+        return self._members.filter(heard & ~proved.over(KEY_COLUMNS)).select("line", "group", "exact")
 
 
 def _varies(column: str) -> pl.Expr:
-    return (pl.col(column).min() != pl.col(column).max()).over(_KEY)
+    return (pl.col(column).min() != pl.col(column).max()).over(KEY_COLUMNS)
 
 
 def _identity() -> pl.Expr:
@@ -86,5 +86,5 @@ def _spellings(instances: list[Any]) -> pl.DataFrame:
 
 def _marked(keys: pl.DataFrame, rows: pl.Series, identities: pl.Series) -> pl.DataFrame:
     return pl.DataFrame(
-        keys[name].clone().scatter(rows, keys[name].gather(rows) ^ identities) for name in _KEY
+        keys[name].clone().scatter(rows, keys[name].gather(rows) ^ identities) for name in KEY_COLUMNS
     )

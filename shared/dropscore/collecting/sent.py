@@ -3,6 +3,7 @@
 import json
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,6 +19,7 @@ from dropscore.errors import Refusal
 from dropscore.lines import lines_of
 from dropscore.parallel import mapped
 from dropscore.ports import Store
+from dropscore.searches import places_of
 from dropscore.state.jobs import Job
 from dropscore.state.parts import Shard
 from dropscore.text_keys import HASHER, Hasher
@@ -93,9 +95,10 @@ class ByText:
     """The shortcut. It is proof only if it finds every line: else one echo may be another's, respelled."""
 
     def __init__(self, sent: Sent) -> None:
-        self._features = sent.features if sent.ours else None
-        # Which way to try first. Whatever spelled one block's echoes will spell the next's.
-        self._respelled = False
+        # The way that found most in the last block comes first, since one program spelled all the echoes.
+        self._spellings: list[Callable[[pl.Series], pl.Series]] = [lambda texts: texts]
+        if sent.ours:
+            self._spellings.append(partial(as_sent, features=sent.features))
         self._hasher = Hasher.of_stamp(sent.shards[0].keys_stamp) or HASHER
         self.index = Index(pl.concat(sent.text_keys(self._hasher), rechunk=True))
 
@@ -107,25 +110,21 @@ class ByText:
             missed = cut.instances.is_null()
             instances, answers = echoes.parse(lines.filter(missed))
             texts = pl.Series([json.dumps(instance) for instance in instances], dtype=pl.String)
-            found = stacked(
-                [found.filter(~missed), answers.with_columns(self.index.find(self._hasher.keys(texts)))]
-            )
+            found = stacked([found.filter(~missed), answers.with_columns(self._look_up(texts))])
         return Matches(found, len(lines), uncut, strangers=found["line"].has_nulls())
 
     def _find(self, texts: pl.Series) -> pl.Series:
-        def found(spelled: pl.Series) -> pl.Series:
-            return self.index.find(self._hasher.keys(spelled))
+        first, *rest = self._spellings
+        lines = self._look_up(first(texts))
+        if not rest or lines.null_count() <= texts.null_count():
+            return lines
+        others = self._look_up(rest[0](texts))
+        if others.count() > lines.count():
+            self._spellings = [*rest, first]
+        return lines.fill_null(others)
 
-        def put_back() -> pl.Series:
-            return as_sent(texts, self._features) if self._features else texts
-
-        respelled = self._respelled
-        lines = found(put_back() if respelled else texts)
-        if self._features and lines.null_count() > texts.null_count():
-            others = found(texts if respelled else put_back())
-            self._respelled = respelled != (others.count() > lines.count())
-            return lines.fill_null(others)
-        return lines
+    def _look_up(self, texts: pl.Series) -> pl.Series:
+        return self.index.find(self._hasher.keys(texts))
 
 
 class ByValue:
@@ -134,7 +133,7 @@ class ByValue:
     def __init__(self, sent: Sent) -> None:
         def keys_of(texts: pl.Series) -> pl.DataFrame:
             tidy = values.tidied(texts, shortest=sent.ours)
-            rest = tidy.is_null().arg_true()
+            rest = places_of(tidy.is_null())
             if len(rest):
                 tidy.scatter(rest, [values.canonical(text) for text in texts.gather(rest)])
             return value_keys(tidy).with_columns(text=HASHER.keys(texts)["high"])
@@ -164,6 +163,6 @@ class ByValue:
 
 
 def _quoted(uris: pl.Series) -> pl.Series:
-    odd = uris.str.contains(NEEDS_ESCAPE).arg_true()
+    odd = places_of(uris.str.contains(NEEDS_ESCAPE))
     quoted = '"' + uris + '"'
     return quoted.scatter(odd, [json.dumps(uri) for uri in uris.gather(odd)]) if len(odd) else quoted

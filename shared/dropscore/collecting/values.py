@@ -12,6 +12,8 @@ import orjson
 import polars as pl
 import xxhash
 
+from dropscore.searches import places_of
+
 # Marks an object, whose members are then parted by the only commas in the text.
 OBJECT = "{"
 
@@ -90,7 +92,7 @@ def tidied(texts: pl.Series, *, shortest: bool) -> pl.Series:
 
 def _unescaped(texts: pl.Series) -> pl.Series:
     """Only right for a text whose every backslash starts such an escape; any other keeps a backslash."""
-    rows = texts.str.contains("\\u", literal=True).arg_true()
+    rows = places_of(texts.str.contains("\\u", literal=True))
     if rows.is_empty():
         return texts
     escaped = texts.gather(rows)

@@ -11,6 +11,7 @@ from dropscore.checking.values import as_text, left_bare
 from dropscore.config.pipeline import Pipeline
 from dropscore.reading.batch import FAULTS, INSTANCE, SIZE, Batch, Fault
 from dropscore.reading.columns import FEATURE, ID, Column
+from dropscore.searches import places_of
 from dropscore.text_keys import HASHER
 
 
@@ -38,7 +39,7 @@ class RowBuilder:
         if not batch.unsplit:
             return Rows(received, passed, rejected, batch.absent)
         rejects = [_frame_of(batch.unsplit)]
-        places = _all_but(rejects[0]["_row"], received).arg_true().cast(pl.Int64)
+        places = places_of(_all_but(rejects[0]["_row"], received)).cast(pl.Int64)
         if passed.height:
             passed = passed.with_columns(_row=places.gather(passed["_row"]))
         if rejected is not None:

@@ -12,6 +12,7 @@ import polars as pl
 from dropscore.reading import limits
 from dropscore.reading.csv_layout import Layout
 from dropscore.reading.streams import bounded_lines
+from dropscore.searches import places_of
 
 # Beyond this, a pattern that counts the fields is too large to compile.
 _MOST_COUNTED_FIELDS = 1500
@@ -58,7 +59,7 @@ class RecordSorter:
         skipped = lines.str.contains(self._blank_row)
         if self._layout.header and self._named > 1:
             skipped |= lines.str.strip_prefix("\ufeff") == self._layout.header
-        odd = (skipped | ~self._well_formed(lines)).arg_true().to_list()
+        odd = places_of(skipped | ~self._well_formed(lines)).to_list()
         if not odd:
             return Records(lines, untouched=block)
         return self._mend(block, lines, skipped, odd, last)

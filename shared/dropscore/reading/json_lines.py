@@ -16,6 +16,7 @@ from dropscore.reading.columns import ID, Column, candidates, wanted_columns
 from dropscore.reading.json_members import JsonLines, Member, fields_of, members_of, token_text
 from dropscore.reading.json_text import SCALAR, BadJson, array_of, object_of
 from dropscore.reading.streams import Content, bounded_lines, text_blocks
+from dropscore.searches import places_of
 
 _SHALLOW = f"(?:{SCALAR}|{array_of(SCALAR)}|{object_of(SCALAR)})"
 _VALID = f"^(?:{SCALAR}|{array_of(_SHALLOW)}|{object_of(_SHALLOW)})$"
@@ -92,7 +93,7 @@ def _tokens(members: list[Member], height: int, column: Column, faults: list[Fau
                 twice = rows.filter(rows.is_duplicated()).unique()
                 faults += (Fault(row, None, column.name, None, "two keys match this column") for row in twice)
     if column.feature and column.feature.type == "string" and not _within(tokens, '"', "["):
-        for row in tokens.str.contains(r"^[\[{]").arg_true():
+        for row in places_of(tokens.str.contains(r"^[\[{]")):
             faults.append(Fault(row, None, column.name, tokens[row][: limits.LONGEST_VALUE], "not text"))
     return tokens
 
@@ -107,7 +108,7 @@ def _within(tokens: pl.Series, first: str, beyond: str) -> bool:
 
 def _as_they_are(source: JsonLines, columns: Sequence[Column], positions: Sequence[str] | None) -> Batch:
     lines, faults = source.lines, []
-    unproven = (~lines.str.contains(_VALID)).arg_true()
+    unproven = places_of(~lines.str.contains(_VALID))
     for row, line in zip(unproven.to_list(), lines.gather(unproven).to_list(), strict=True):
         try:
             json_text.require_valid(line)
@@ -127,7 +128,7 @@ def _without_id(
 ) -> pl.Series:
     """The model never sees the id."""
     leading = rf"^\{{ *{pl.escape_regex(json.dumps(column.name))} *: *{SCALAR} *, *"
-    rows = [row for row in (~lines.str.contains(leading)).arg_true().to_list() if row not in broken]
+    rows = [row for row in places_of(~lines.str.contains(leading)).to_list() if row not in broken]
     stripped = []
     for line in lines.gather(rows).to_list():
         value = json.loads(line)

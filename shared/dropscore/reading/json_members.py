@@ -16,7 +16,7 @@ from dropscore.lines import split_at_commas
 from dropscore.reading import json_text, limits
 from dropscore.reading.batch import Fault
 from dropscore.reading.json_text import ESCAPE, ESCAPED_CODE, SCALAR, UNQUOTED, BadJson, array_of
-from dropscore.searches import holding
+from dropscore.searches import holding, places_of
 
 # A string that ends in a comma or a space could be taken for the gap between two members.
 _LAST = r'[^"\\\x00-\x20,]'
@@ -73,7 +73,7 @@ def token_text(tokens: pl.Series) -> pl.Series:
     text = text.str.strip_chars('"')
     escaped = strings & holding(tokens, "\\")
     if escaped.any():
-        places = escaped.arg_true()
+        places = places_of(escaped)
         text = text.scatter(places, list(map(orjson.loads, tokens.gather(places).to_list())))
     return text
 

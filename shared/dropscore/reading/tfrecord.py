@@ -12,6 +12,7 @@ from dropscore.errors import Refusal
 from dropscore.reading import limits
 from dropscore.reading.batch import INSTANCE, Batch, Fault, Pieces
 from dropscore.reading.streams import Content
+from dropscore.searches import places_of
 
 # A record is its length, the length's checksum, its data and the data's checksum.
 _HEADER = struct.Struct("<QI")
@@ -72,7 +73,7 @@ def _encode(records: list[bytes], checksums: bytearray, wrapper: str) -> Batch:
     found = _masked(pl.Series(list(map(google_crc32c.value, records)), dtype=pl.Int64))
     faults = tuple(
         Fault(row, None, None, None, "the record is damaged: its checksum is wrong")
-        for row in (found != stated).arg_true()
+        for row in places_of(found != stated)
     )
     instance = pl.format(wrapper, pl.first().bin.encode("base64")).alias(INSTANCE)
     return Batch(pl.Series(records, dtype=pl.Binary).to_frame().select(instance), faults)
